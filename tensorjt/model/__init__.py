@@ -1,0 +1,17 @@
+"""Variables, tables and networks. Needs only NumPy."""
+
+from tensorjt.model.factor_graph import FactorGraph
+from tensorjt.model.networks import BayesianNetwork, MarkovNetwork, Network
+from tensorjt.model.noisy import NoisyMax, NoisyOr
+from tensorjt.model.tables import CPT, Factor
+
+__all__ = [
+    "CPT",
+    "BayesianNetwork",
+    "Factor",
+    "FactorGraph",
+    "MarkovNetwork",
+    "Network",
+    "NoisyMax",
+    "NoisyOr",
+]

@@ -1,0 +1,70 @@
+"""A network with integers for names: all that the compiler sees of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tensorjt.model.noisy import NoisyMax
+from tensorjt.model.tables import CPT, Factor, Floats, log
+
+
+@dataclass(eq=False)
+class FactorGraph:
+    """Factors over numbered variables.
+
+    The user's variables come first; those from `visible` on are helpers of noisy tables.
+    Factor f has the variables `scopes[f]` and the values `log_tables[table_of[f]]`.
+    """
+
+    cards: list[int]
+    visible: int
+    directed: bool
+    """Whether each factor is the distribution of the last variable in its scope."""
+    scopes: list[tuple[int, ...]] = field(default_factory=list)
+    table_of: list[int] = field(default_factory=list)
+    log_tables: list[Floats] = field(default_factory=list)
+    parameters: dict[str, int] = field(default_factory=dict)
+    """Positions in `log_tables`, by name. The tables that are not listed are constants."""
+
+    @classmethod
+    def of(
+        cls,
+        variables: Mapping[str, Sequence[str]],
+        factors: Sequence[CPT | NoisyMax | Factor],
+        directed: bool,
+    ) -> "FactorGraph":
+        """Number the variables, and break each noisy table into small ones."""
+        graph = cls([len(states) for states in variables.values()], len(variables), directed)
+        number = {name: index for index, name in enumerate(variables)}
+        for factor in factors:
+            scope = tuple(number[name] for name in factor.variables)
+            if isinstance(factor, NoisyMax):
+                graph._add_noisy(factor, scope)
+            else:
+                graph._add(scope, factor.name, factor.log_table)
+        return graph
+
+    def _add(self, scope: tuple[int, ...], name: str | None, log_table: Floats) -> None:
+        fresh = len(self.log_tables)
+        position = fresh if name is None else self.parameters.setdefault(name, fresh)
+        if position == fresh:
+            self.log_tables.append(log_table)
+        self.scopes.append(scope)
+        self.table_of.append(position)
+
+    def _add_noisy(self, node: NoisyMax, scope: tuple[int, ...]) -> None:
+        # A running maximum has no negative entries. The smaller decomposition by cumulative
+        # differences has them, and loses small probabilities to cancellation.
+        def helper() -> int:
+            self.cards.append(len(node.states))
+            return len(self.cards) - 1
+
+        *parents, child = scope
+        *links, (leak_name, leak) = node.parts.items()
+        stronger = log(node.stronger)
+        running = helper() if parents else child
+        self._add((running,), leak_name, log(leak))
+        for parent, (name, link) in zip(parents, links, strict=True):
+            drawn, previous = helper(), running
+            running = child if parent == parents[-1] else helper()
+            self._add((parent, drawn), name, log(link))
+            self._add((previous, drawn, running), None, stronger)

@@ -1,0 +1,223 @@
+"""Bayesian and Markov networks: named variables and the tables over them."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import NoReturn, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensorjt.errors import ModelError
+from tensorjt.model.factor_graph import FactorGraph
+from tensorjt.model.labels import Labels, States, repeated, state_labels
+from tensorjt.model.noisy import NoisyMax
+from tensorjt.model.tables import CPT, Factor, Floats
+
+Value = TypeVar("Value")
+
+
+class _Frozen(dict[str, Value]):
+    """A dict that cannot change. Unlike a mapping proxy, it can be pickled and dumped as JSON."""
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("A network never changes in place; build a new one.")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (dict(self),), vars(self)
+
+
+class _Tables(_Frozen[Floats]):
+    """Lists a noisy table by its parts, and expands it only when it is asked for by name."""
+
+    noisy: Mapping[str, NoisyMax]
+
+    def __missing__(self, name: str) -> Floats:
+        return self.noisy[name].table
+
+
+class Network(ABC):
+    """What both kinds of network have in common."""
+
+    variables: Mapping[str, tuple[str, ...]]
+    """Each variable's state labels."""
+    factors: Sequence[CPT | NoisyMax | Factor]
+    """The table objects. A Bayesian network has one for each variable, in the same order."""
+
+    @cached_property
+    def tables(self) -> Mapping[str, Floats]:
+        """Each table's values, by its name."""
+        values: dict[str, Floats] = {}
+        for factor in self.factors:
+            is_noisy = isinstance(factor, NoisyMax)
+            values.update(factor.parts if is_noisy else {str(factor.name): factor.table})
+        tables = _Tables(values)
+        tables.noisy = {node.name: node for node in self.factors if isinstance(node, NoisyMax)}
+        return tables
+
+    @cached_property
+    def factor_graph(self) -> FactorGraph:
+        """The network in integers."""
+        return FactorGraph.of(self.variables, self.factors, isinstance(self, BayesianNetwork))
+
+    @abstractmethod
+    def with_log_tables(self, log_tables: Mapping[str, ArrayLike]) -> Self:
+        """The same structure with the named tables replaced."""
+
+    def _check_tables(self) -> None:
+        first_use: dict[str, tuple[Floats, bool]] = {}
+        for factor in self.factors:
+            for name in factor.variables:
+                if name not in self.variables:
+                    nearest = ", ".join(map(repr, Labels(list(self.variables)).nearest(name, 3)))
+                    raise ModelError(
+                        f"Table {factor.name!r} uses the variable {name!r}, which the network "
+                        f"does not define. Nearest choices: {nearest}."
+                    )
+            shape = tuple(len(self.variables[name]) for name in factor.variables)
+            if isinstance(factor, NoisyMax):
+                actual = (*map(len, factor.links), len(factor.leak))
+                parts = {name: (values, False) for name, values in factor.parts.items()}
+            else:
+                actual = factor.values.shape
+                parts = {str(factor.name): (factor.values, factor.is_log)}
+            if actual != shape:
+                raise ModelError(
+                    f"Table {factor.name!r} has shape {actual}, but its variables "
+                    f"{factor.variables} need {shape}."
+                )
+            for name, part in parts.items():
+                if (first := first_use.setdefault(name, part)) is not part and _differ(first, part):
+                    raise ModelError(
+                        f"The tables named {name!r} are one shared parameter, but the one on "
+                        f"{factor.variables} differs. Make them equal or name them apart."
+                    )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.variables)} variables, {len(self.factors)} tables)"
+
+
+def _differ(first: tuple[Floats, bool], second: tuple[Floats, bool]) -> bool:
+    (a, a_is_log), (b, b_is_log) = first, second
+    if a_is_log == b_is_log or a.shape != b.shape:
+        return not np.array_equal(a, b)
+    logs, values = (a, b) if a_is_log else (b, a)
+    return not np.allclose(np.exp(logs), values, rtol=1e-12, atol=0)
+
+
+def _all_of(items: Iterable[Value], kinds: tuple[type, ...], place: str) -> tuple[Value, ...]:
+    given = tuple(items) if isinstance(items, Iterable) else (items,)
+    for item in given:
+        if not isinstance(item, kinds):
+            raise ModelError(f"{place} takes a list of {kinds[0].__name__} objects, not {item!r}.")
+    return given
+
+
+class BayesianNetwork(Network):
+    """A directed acyclic graph with one conditional table for each variable, in any order."""
+
+    factors: tuple[CPT | NoisyMax, ...]
+
+    def __init__(self, cpts: Iterable[CPT | NoisyMax]) -> None:
+        self.factors = _all_of(cpts, (CPT, NoisyMax), "A Bayesian network")
+        self.variables = _Frozen({cpt.variable: cpt.states for cpt in self.factors})
+        if len(self.variables) < len(self.factors):
+            twice = repeated(cpt.variable for cpt in self.factors)
+            raise ModelError(f"Variable {twice!r} has two CPTs; keep one.")
+        self._check_tables()
+        try:
+            TopologicalSorter(self.parents).prepare()
+        except CycleError as error:
+            cycle = " -> ".join(map(repr, error.args[1]))
+            raise ModelError(f"The network has a cycle: {cycle}. Remove one arc.") from None
+
+    @cached_property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
+        """Each variable's parents, in the order of its table's axes."""
+        return _Frozen({cpt.variable: cpt.parents for cpt in self.factors})
+
+    def do(self, interventions: Mapping[str, object]) -> "BayesianNetwork":
+        """The network in which each given variable is cut from its parents and set to a state."""
+        names = Labels(list(self.variables))
+        cpts = list(self.factors)
+        for given, state in interventions.items():
+            position = names.position(given)
+            variable, states = cpts[position].variable, cpts[position].states
+            table = np.zeros(len(states))
+            table[Labels(states, f"state of {variable!r}").position(state)] = 1
+            taken = {cpt.name for cpt in cpts if cpt.variable != variable}
+            name = variable
+            while name in taken:
+                name = f"do({name})"
+            cpts[position] = CPT(variable, states, table, name=name)
+        return BayesianNetwork(cpts)
+
+    def with_log_tables(self, log_tables: Mapping[str, ArrayLike]) -> Self:
+        """The same structure with the named tables replaced."""
+
+        def replaced(cpt: CPT | NoisyMax) -> CPT | NoisyMax:
+            if isinstance(cpt, NoisyMax):
+                *links, leak = (
+                    np.exp(log_tables[name]) if name in log_tables else values
+                    for name, values in cpt.parts.items()
+                )
+                by_parent = dict(zip(cpt.parents, links, strict=True))
+                return NoisyMax(
+                    cpt.variable,
+                    cpt.states,
+                    by_parent,
+                    leak,
+                    descending=cpt.descending,
+                    name=cpt.name,
+                )
+            if cpt.name not in log_tables:
+                return cpt
+            logs = log_tables[cpt.name]
+            return CPT(cpt.variable, cpt.states, None, cpt.parents, log_table=logs, name=cpt.name)
+
+        return type(self)(map(replaced, self.factors))
+
+
+class MarkovNetwork(Network):
+    """A distribution in proportion to a product of factors."""
+
+    factors: tuple[Factor, ...]
+
+    def __init__(self, variables: Mapping[str, States], factors: Iterable[Factor]) -> None:
+        if not isinstance(variables, Mapping):
+            raise ModelError("A Markov network needs its variables as a dict of {name: states}.")
+        self.variables = _Frozen(
+            {str(name): state_labels(name, states) for name, states in variables.items()}
+        )
+        if len(self.variables) < len(variables):
+            raise ModelError(f"Variable {repeated(map(str, variables))!r} is defined twice.")
+        given = _all_of(factors, (Factor,), "A Markov network")
+        chosen = {factor.name for factor in given}
+        self.factors = tuple(_named(factor, index, chosen) for index, factor in enumerate(given))
+        self._check_tables()
+
+    def with_log_tables(self, log_tables: Mapping[str, ArrayLike]) -> Self:
+        """The same structure with the named tables replaced."""
+        factors = [
+            Factor(factor.variables, log_table=log_tables[factor.name], name=factor.name)
+            if factor.name is not None and factor.name in log_tables
+            else factor
+            for factor in self.factors
+        ]
+        return type(self)(self.variables, factors)
+
+
+def _named(factor: Factor, index: int, chosen: set[str | None]) -> Factor:
+    if factor.name is not None:
+        return factor
+    name = f"factor_{index}"
+    while name in chosen:  # A default name must not tie two tables by accident.
+        name += "_"
+    named = copy.copy(factor)
+    vars(named).update(name=name)
+    return named

@@ -1,0 +1,130 @@
+"""Noisy-MAX and noisy-OR tables, whose size is linear in the number of parents."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensorjt.errors import ModelError, TooLargeError
+from tensorjt.model.labels import States, state_labels
+from tensorjt.model.tables import Floats, checked_values, normalised_rows, variable_names
+
+MAX_EXPANDED_ENTRIES = 2**26
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class NoisyMax:
+    """A variable that takes the strongest of the states drawn by each parent and by a leak.
+
+    `links[parent]` has axes (parent, variable): the state drawn by that parent alone. `leak` is
+    the distribution of the state drawn when no parent acts. The last state is the strongest, or
+    with `descending=True` the first.
+    """
+
+    variable: str
+    states: tuple[str, ...]
+    parents: tuple[str, ...]
+    links: tuple[Floats, ...]
+    leak: Floats
+    descending: bool
+    name: str
+
+    def __init__(
+        self,
+        variable: str,
+        states: States,
+        links: Mapping[str, ArrayLike],
+        leak: ArrayLike | None = None,
+        *,
+        descending: bool = False,
+        name: str | None = None,
+    ) -> None:
+        variable = str(variable)
+        labels = state_labels(variable, states)
+
+        def rows(given: ArrayLike, axes: int, part: str) -> Floats:
+            place = f"The {part} of {variable!r}"
+            values = checked_values(given, False, place)
+            if values.ndim != axes or values.shape[-1] != len(labels):
+                expected = f"({'parent states, ' * (axes - 1)}{len(labels)})"
+                raise ModelError(f"{place} has shape {values.shape}, but needs {expected}.")
+            return normalised_rows(values, False, place)
+
+        if leak is None:
+            leak = np.eye(len(labels))[-1 if descending else 0]
+        vars(self).update(
+            variable=variable,
+            states=labels,
+            parents=variable_names((*links, variable), f"The table of {variable!r}")[:-1],
+            links=tuple(rows(link, 2, f"link from {parent!r}") for parent, link in links.items()),
+            leak=rows(leak, 1, "leak"),
+            descending=bool(descending),
+            name=variable if name is None else str(name),
+        )
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The axes of the full table."""
+        return (*self.parents, self.variable)
+
+    @property
+    def parts(self) -> dict[str, Floats]:
+        """The learnable tables by name: `name[0]`, `name[1]`, ... and last `name[leak]`."""
+        links = {f"{self.name}[{index}]": link for index, link in enumerate(self.links)}
+        return {**links, f"{self.name}[leak]": self.leak}
+
+    @property
+    def stronger(self) -> Floats:
+        """The deterministic table, on axes (a, b, c), of c being the stronger of a and b."""
+        states = np.arange(len(self.states))
+        pick = np.minimum if self.descending else np.maximum
+        return np.asarray(np.eye(len(states))[pick.outer(states, states)])
+
+    @property
+    def table(self) -> Floats:
+        """The equivalent full table, with axes (*parents, variable)."""
+        entries = math.prod(len(link) for link in self.links) * len(self.states)
+        if entries > MAX_EXPANDED_ENTRIES:
+            raise TooLargeError(
+                f"The full table of {self.variable!r} would have 2^{math.log2(entries):.0f} "
+                "entries. Use its links and leak, and save it as JSON or XDSL."
+            )
+        table = self.leak
+        for link in self.links:
+            table = np.tensordot(table, np.einsum("pb,abc->apc", link, self.stronger), 1)
+        return table
+
+    def __repr__(self) -> str:
+        return f"NoisyMax({self.variable!r}, {list(self.states)}, parents={list(self.parents)})"
+
+
+class NoisyOr(NoisyMax):
+    """A variable with the states (off, on), which each parent turns on independently.
+
+    `causes[parent]` is the chance that the second of the parent's two states turns it on, or a
+    list with one chance for each state. `leak` is the chance that it is on with no cause.
+    """
+
+    def __init__(
+        self,
+        variable: str,
+        states: States,
+        causes: Mapping[str, ArrayLike],
+        leak: float = 0.0,
+        *,
+        name: str | None = None,
+    ) -> None:
+        def off_and_on(given: ArrayLike, part: str) -> Floats:
+            place = f"The {part} of {variable!r}"
+            chance = checked_values(given, False, place)
+            if (chance > 1).any():
+                raise ModelError(f"{place} is {given}, but a chance is at most 1.")
+            return np.stack([1 - chance, chance], axis=-1)
+
+        links = {}
+        for parent, chance in causes.items():
+            link = off_and_on(chance, f"cause {parent!r}")
+            links[parent] = link if link.ndim > 1 else np.stack([[1.0, 0.0], link])
+        super().__init__(variable, states, links, off_and_on(leak, "leak"), name=name)

@@ -1,0 +1,184 @@
+"""Factors and conditional probability tables. They are checked once and never change."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tensorjt.errors import ModelError
+from tensorjt.model.labels import States, repeated, state_labels
+
+Floats = NDArray[np.float64]
+
+ROW_SUM_TOLERANCE = 0.025
+# Rows this close to 1 stay as they are, so that saving and loading changes no bit.
+_FLOAT_ROUNDING = 1e-14
+
+
+def log(values: ArrayLike) -> Floats:
+    """The natural logarithm, with zeros going quietly to -inf."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values))
+
+
+def _exp(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.asarray(np.exp(values))
+
+
+def _read_only(values: Floats) -> Floats:
+    values.setflags(write=False)
+    return values
+
+
+def _first(mask: Any) -> tuple[int, ...]:
+    return tuple(map(int, np.argwhere(mask)[0]))
+
+
+def checked_values(given: ArrayLike, is_log: bool, place: str) -> Floats:
+    """A private float64 copy of potentials, or of their logarithms."""
+    try:
+        values = np.asarray(given)
+        if values.dtype.kind == "c":
+            raise TypeError("its entries are complex")
+        values = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{place} is not a rectangular array of real numbers: {error}") from None
+    valid = values < np.inf if is_log else (values >= 0) & (values < np.inf)
+    if not valid.all():
+        at = _first(~valid)
+        rule = "finite or -inf" if is_log else "finite and not negative"
+        raise ModelError(f"{place} has {values[at]} at {list(at)}; entries must be {rule}.")
+    return _read_only(values)
+
+
+def normalised_rows(values: Floats, is_log: bool, place: str) -> Floats:
+    """Rescale the rows that miss 1 by rounding, and refuse those that miss it by more."""
+    sums = (_exp(values) if is_log else values).sum(axis=-1, keepdims=True)
+    miss = np.abs(sums - 1)
+    worst = miss.max(initial=0)
+    if worst <= _FLOAT_ROUNDING:
+        return values
+    if worst > ROW_SUM_TOLERANCE + _FLOAT_ROUNDING:
+        at = _first(miss == worst)
+        row = f"the row for parent states {list(at[:-1])}" if at[:-1] else "the row"
+        raise ModelError(
+            f"{place}: {row} sums to {sums[at]:.6g}, not 1. "
+            "Normalise it, and check that the child's axis is the last."
+        )
+    sums[miss <= _FLOAT_ROUNDING] = 1
+    return _read_only(values - np.log(sums) if is_log else values / sums)
+
+
+def variable_names(names: Iterable[object], place: str) -> tuple[str, ...]:
+    """Distinct names as strings. A lone string is one name, not a list of letters."""
+    if isinstance(names, set | frozenset) or not isinstance(names, Iterable):
+        raise ModelError(f"{place} needs a list of variable names, not {names!r}.")
+    result = (names,) if isinstance(names, str) else tuple(map(str, names))
+    if len(set(result)) < len(result):
+        raise ModelError(f"{place} names the variable {repeated(result)!r} twice.")
+    return result
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Table:
+    """Potentials with one axis for each of `variables`.
+
+    `values` keeps the form that was given, because neither form can hold all that the other can.
+    """
+
+    variables: tuple[str, ...]
+    values: Floats
+    is_log: bool
+
+    def _fill(
+        self,
+        variables: tuple[str, ...],
+        table: ArrayLike | None,
+        log_table: ArrayLike | None,
+        place: str,
+    ) -> None:
+        given = table if log_table is None else log_table
+        if given is None or (table is not None and log_table is not None):
+            raise ModelError(f"{place} needs either a table or a log_table, and not both.")
+        values = checked_values(given, log_table is not None, place)
+        if values.ndim != len(variables):
+            raise ModelError(
+                f"{place} has shape {values.shape}, but needs one axis for each of {variables}."
+            )
+        vars(self).update(variables=variables, values=values, is_log=log_table is not None)
+
+    @property
+    def table(self) -> Floats:
+        """The potentials."""
+        return _read_only(_exp(self.values)) if self.is_log else self.values
+
+    @property
+    def log_table(self) -> Floats:
+        """The logarithms of the potentials; zeros are -inf."""
+        return self.values if self.is_log else _read_only(log(self.values))
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Factor(Table):
+    """A non-negative table of a Markov network. Factors with one `name` share their values."""
+
+    name: str | None
+
+    def __init__(
+        self,
+        variables: Iterable[str],
+        table: ArrayLike | None = None,
+        *,
+        log_table: ArrayLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        names = variable_names(variables, "A factor")
+        self._fill(names, table, log_table, f"The factor on {names}")
+        vars(self).update(name=None if name is None else str(name))
+
+    def __repr__(self) -> str:
+        return f"Factor({list(self.variables)}, shape={self.values.shape}, name={self.name!r})"
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class CPT(Table):
+    """P(variable | parents), with axes (*parents, variable). CPTs with one `name` share values."""
+
+    variable: str
+    states: tuple[str, ...]
+    parents: tuple[str, ...]
+    name: str
+
+    def __init__(
+        self,
+        variable: str,
+        states: States,
+        table: ArrayLike | None = None,
+        parents: Iterable[str] = (),
+        *,
+        log_table: ArrayLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        variable = str(variable)
+        place = f"The CPT of {variable!r}"
+        labels = state_labels(variable, states)
+        parents = variable_names(parents, place)
+        self._fill(variable_names((*parents, variable), place), table, log_table, place)
+        if self.values.shape[-1] != len(labels):
+            raise ModelError(
+                f"{place} has shape {self.values.shape}, but its last axis must hold the "
+                f"{len(labels)} states of {variable!r}."
+            )
+        vars(self).update(
+            variable=variable,
+            states=labels,
+            parents=parents,
+            name=variable if name is None else str(name),
+            values=normalised_rows(self.values, self.is_log, place),
+        )
+
+    def __repr__(self) -> str:
+        return f"CPT({self.variable!r}, {list(self.states)}, parents={list(self.parents)})"
