@@ -11,6 +11,7 @@ from tensorjt.errors import (
     TensorJTWarning,
     TooLargeError,
 )
+from tensorjt.formats import example, load, save
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
 
 __all__ = [
@@ -29,4 +30,7 @@ __all__ = [
     "TensorJTError",
     "TensorJTWarning",
     "TooLargeError",
+    "example",
+    "load",
+    "save",
 ]

@@ -139,6 +139,13 @@ class Factor(Table):
         self._fill(names, table, log_table, f"The factor on {names}")
         vars(self).update(name=None if name is None else str(name))
 
+    @classmethod
+    def of_checked(cls, variables: tuple[str, ...], table: Floats, name: str) -> "Factor":
+        """Wrap a read-only table that is known to be valid, for readers that check in bulk."""
+        factor = object.__new__(cls)
+        vars(factor).update(variables=variables, values=table, is_log=False, name=name)
+        return factor
+
     def __repr__(self) -> str:
         return f"Factor({list(self.variables)}, shape={self.values.shape}, name={self.name!r})"
 

@@ -1,0 +1,137 @@
+"""Assembles a Bayesian network from the declarations and tables that a reader finds."""
+
+import math
+from collections.abc import Callable, Sequence
+from types import TracebackType
+
+import numpy as np
+
+from tensorjt.errors import FormatError, ModelError
+from tensorjt.formats.limits import Allowance
+from tensorjt.model import CPT, BayesianNetwork, NoisyMax
+from tensorjt.model.labels import Labels, state_labels
+from tensorjt.model.tables import Floats
+
+Locator = Callable[[str, int], FormatError]
+"""Makes an error from a message and a place in the file, such as an offset or a line."""
+
+
+class Located:
+    """A context in which a model's own errors gain a place in the file."""
+
+    def __init__(self, error: Locator, at: int) -> None:
+        self.error = error
+        self.at = at
+
+    def __enter__(self) -> "Located":
+        return self
+
+    def __exit__(self, kind: object, raised: object, traceback: TracebackType | None) -> None:
+        if isinstance(raised, ModelError):
+            raise self.error(str(raised), self.at) from None
+
+
+def unsupported(name: str, kind: str) -> str:
+    """The message that refuses a node which is not a discrete chance variable."""
+    return (
+        f"Node {name!r} is of the kind {kind!r}. Only discrete chance nodes of a static network "
+        "can be read: remove, discretise or unroll it in the tool that wrote the file."
+    )
+
+
+class Builder:
+    """Variables keep the order of their declarations. `at` is always a place for `error`."""
+
+    def __init__(self, error: Locator) -> None:
+        self.error = error
+        self.states: dict[str, tuple[str, ...]] = {}
+        self._declared_at: dict[str, int] = {}
+        self._positions: dict[str, dict[str, int]] = {}
+        self._tables: dict[str, CPT | NoisyMax] = {}
+        self._allowance = Allowance()
+
+    def declare(self, name: str, states: Sequence[str], at: int) -> None:
+        """Add a variable."""
+        if name in self.states:
+            raise self.error(f"Variable {name!r} is declared twice; keep one.", at)
+        try:
+            "".join((name, *states)).encode()
+        except UnicodeEncodeError:
+            raise self.error(
+                f"The name or a state of {name!r} is not UTF-8 text. Save the file as UTF-8, or "
+                "pass its encoding, such as encoding='latin-1'.",
+                at,
+            ) from None
+        with Located(self.error, at):
+            self.states[name] = state_labels(name, states)
+        self._declared_at[name] = at
+
+    def positions(self, name: str) -> dict[str, int]:
+        """The position of each state of a declared variable."""
+        if name not in self._positions:
+            self._positions[name] = {label: i for i, label in enumerate(self.states[name])}
+        return self._positions[name]
+
+    def counts(self, names: Sequence[str], at: int) -> tuple[int, ...]:
+        """How many states each of the variables has."""
+        try:
+            return tuple([len(self.states[name]) for name in names])
+        except KeyError as error:
+            unknown = error.args[0]
+            nearest = ", ".join(map(repr, Labels(list(self.states)).nearest(unknown, 3))) or "none"
+            message = f"Variable {unknown!r} is not declared. Nearest choices: {nearest}."
+            raise self.error(message, at) from None
+
+    def shape(self, child: str, parents: Sequence[str], at: int) -> tuple[int, ...]:
+        """The shape of a table that is about to be read, if it is within the limits."""
+        shape = self.counts((*parents, child), at)
+        with Located(self.error, at):
+            self._allowance.table(shape)
+        return shape
+
+    def arranged(
+        self, child: str, values: Floats, shape: tuple[int, ...], at: int, child_first: bool = False
+    ) -> Floats:
+        """A flat list as a table. The last parent is the fastest; the child is last or first."""
+        if values.size != math.prod(shape):
+            raise self.error(
+                f"Expected {math.prod(shape):,} numbers for {child!r}, which has {shape[-1]} "
+                f"states, but found {values.size:,}.",
+                at,
+            )
+        return (values.reshape(shape[-1], -1).T if child_first else values).reshape(shape)
+
+    def deterministic(
+        self, child: str, results: Sequence[str], shape: tuple[int, ...], at: int
+    ) -> Floats:
+        """The table that gives the child one state in each row."""
+        rows, positions = math.prod(shape[:-1]), self.positions(child)
+        if len(results) != rows:
+            message = f"Expected {rows:,} resulting states of {child!r}, not {len(results):,}."
+            raise self.error(message, at)
+        table = np.zeros((rows, shape[-1]))
+        try:
+            table[np.arange(rows), [positions[result] for result in results]] = 1
+        except KeyError as error:
+            raise self.error(f"{error.args[0]!r} is not a state of {child!r}.", at) from None
+        return table.reshape(shape)
+
+    def add(self, child: str, parents: Sequence[str], table: Floats, at: int) -> None:
+        """Give a variable its table, with axes (*parents, child)."""
+        with Located(self.error, at):
+            self.add_node(CPT(child, self.states[child], table, parents), at)
+
+    def add_node(self, node: CPT | NoisyMax, at: int) -> None:
+        """Give a variable its finished table."""
+        if self._tables.setdefault(node.variable, node) is not node:
+            raise self.error(f"Variable {node.variable!r} has a second table here; keep one.", at)
+
+    def network(self) -> BayesianNetwork:
+        """The finished network."""
+        for name, at in self._declared_at.items():
+            if name not in self._tables:
+                message = f"Variable {name!r} has no table. Add one, or is the file cut short?"
+                raise self.error(message, at)
+        if not self.states:
+            raise self.error("The file declares no variables. Is it empty, or cut short?", 1)
+        return BayesianNetwork([self._tables[name] for name in self.states])

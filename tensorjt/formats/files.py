@@ -1,0 +1,110 @@
+"""Loading and saving: choose a format, and hand over to its module."""
+
+import os
+import re
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+from tensorjt.errors import FormatError, ModelError, OptionError
+from tensorjt.formats import limits
+from tensorjt.formats.source import FilePath, Source, file_name
+from tensorjt.model import Network
+
+
+class Format(NamedTuple):
+    """A file format. Its module has `read(source)` and, if it is writable, `write(net)`."""
+
+    module: str
+    suffixes: tuple[str, ...]
+    writable: bool
+
+
+FORMATS = {
+    "bif": Format("bif", (".bif",), writable=True),
+    "xmlbif": Format("xmlbif", (".xmlbif", ".bifxml", ".xbif", ".xml"), writable=True),
+    "net": Format("net", (".net", ".hugin", ".oobn"), writable=True),
+    "xdsl": Format("xdsl", (".xdsl",), writable=True),
+    "dsc": Format("dsc", (".dsc",), writable=False),
+    "dne": Format("dne", (".dne", ".dnet"), writable=False),
+    "fg": Format("fg", (".fg",), writable=False),
+    "uai": Format("uai", (".uai",), writable=True),
+    "json": Format("native", (".json",), writable=True),
+}
+
+
+def load(path: FilePath, format: str | None = None, *, encoding: str | None = None) -> Network:
+    """Read a model file, gzipped or not.
+
+    `format` is a key of `FORMATS`; by default the suffix decides. `encoding` is for files whose
+    labels are not in UTF-8, or in XML not in the encoding that the file declares.
+    """
+    source = Source.read(path, encoding)
+    chosen = _format(source.path, _xml_dialect(source) if format is None else format)
+    try:
+        net: Network = _module(chosen).read(source)
+    except ModelError as error:
+        raise source.error(str(error)) from None
+    return net
+
+
+def save(net: Network, path: FilePath, format: str | None = None) -> None:
+    """Write a model, gzipped if the name ends in .gz. Refuses a format that would lose something.
+
+    An existing file is replaced only once the new one is complete.
+    """
+    from tensorjt.atomic import replacing
+
+    if not isinstance(net, Network):
+        raise OptionError(f"save takes a network and then a path, not {net!r} first.")
+    name = file_name(path)
+    chosen = _format(name, format)
+    if not chosen.writable:
+        choices = ", ".join(key for key, other in FORMATS.items() if other.writable)
+        raise FormatError(f"Cannot write {name}: this format is only read. Use one of {choices}.")
+    try:
+        data = "".join(f"{line}\n" for line in _module(chosen).write(net)).encode()
+    except (FormatError, UnicodeEncodeError) as error:
+        raise FormatError(f"Cannot write {name}: {error}") from None
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise FormatError(
+            f"Cannot write {name}: at {len(data):,} bytes it would be past the limit of "
+            f"{limits.MAX_FILE_BYTES:,} for loading."
+        )
+    if name.lower().endswith(".gz"):
+        import gzip
+
+        data = gzip.compress(data, compresslevel=6, mtime=0)
+    with replacing(name) as temporary:
+        temporary.write_bytes(data)
+
+
+def example() -> Network:
+    """A small network for diagnosing a cough or a fever. Its numbers are invented."""
+    return load(os.path.join(os.path.dirname(__file__), os.pardir, "networks", "clinic.bif"))
+
+
+def _format(name: str, format: str | None) -> Format:
+    choices = ", ".join(FORMATS)
+    if format is not None:
+        if str(format).lower() not in FORMATS:
+            raise OptionError(f"Unknown model format {format!r}. Choose one of {choices}.")
+        return FORMATS[format.lower()]
+    for candidate in FORMATS.values():
+        if name.lower().removesuffix(".gz").endswith(candidate.suffixes):
+            return candidate
+    raise FormatError(
+        f"Cannot tell the format of {name} from its suffix. Rename it, or name one of {choices}."
+    )
+
+
+def _xml_dialect(source: Source) -> str | None:
+    # Suffixes mislead here: XMLBIF is often saved as .bif, and either dialect as .xml.
+    head = source.data[:4096]
+    if not head.lstrip().startswith(b"<"):
+        return None
+    return "xdsl" if re.search(rb"<smile[\s>]", head) else "xmlbif"
+
+
+def _module(format: Format) -> ModuleType:
+    return import_module(f"{__package__}.{format.module}")

@@ -1,0 +1,74 @@
+"""The content of one input file, and errors that point into it."""
+
+import io
+import os
+import zlib
+from dataclasses import dataclass
+
+from tensorjt.errors import FormatError, OptionError
+from tensorjt.formats import limits
+
+FilePath = str | os.PathLike[str]
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_BLOCK_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's bytes, decompressed."""
+
+    path: str
+    data: bytes
+    encoding: str | None = None
+
+    @classmethod
+    def read(cls, path: FilePath, encoding: str | None = None) -> "Source":
+        """Read a file or a pipe, gzipped or not, up to the limit on size."""
+        name = file_name(path)
+        try:
+            with open(name, "rb") as file:
+                data = _up_to_limit(file, name)
+            if data.startswith(_GZIP_MAGIC):
+                import gzip
+
+                data = _up_to_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+            raise FormatError(f"Cannot read {name}: {cause}.") from None
+        return cls(name, data, encoding)
+
+    def text(self) -> str:
+        """The text, with every line ending in LF.
+
+        Bytes that do not decode become lone surrogates. They are harmless in comments, where old
+        files have them, and readers refuse them in labels.
+        """
+        encoding = self.encoding or "utf-8-sig"
+        try:
+            return io.TextIOWrapper(io.BytesIO(self.data), encoding, "surrogateescape").read()
+        except (LookupError, UnicodeError) as error:
+            raise self.error(f"Cannot read it as {encoding}: {error}.") from None
+
+    def error(self, message: str, line: int | None = None) -> FormatError:
+        """An error that names this file, and the line if there is one."""
+        place = self.path if line is None else f"{self.path}, line {line}"
+        return FormatError(f"{place}: {message}")
+
+
+def file_name(path: FilePath) -> str:
+    """`path` as a string."""
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise OptionError(f"Expected the path of a file, not {path!r}.")
+    return os.fsdecode(path)
+
+
+def _up_to_limit(file: io.BufferedIOBase, name: str) -> bytes:
+    content = io.BytesIO()
+    while content.write(file.read(_BLOCK_BYTES)):
+        if content.tell() > limits.MAX_FILE_BYTES:
+            raise FormatError(
+                f"{name} holds more than {limits.MAX_FILE_BYTES:,} bytes, the limit for a model "
+                "file. Build a model of that size from arrays."
+            )
+    return content.getvalue()

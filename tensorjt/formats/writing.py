@@ -1,0 +1,60 @@
+"""What a format can hold. Writers refuse a model that would not read back the same."""
+
+import re
+
+import numpy as np
+
+from tensorjt.errors import FormatError
+from tensorjt.model import CPT, BayesianNetwork, Factor, Network, NoisyMax
+from tensorjt.model.tables import Floats
+
+
+def cannot_hold(format: str, what: str) -> FormatError:
+    """The error that refuses to lose `what`."""
+    return FormatError(f"{format} cannot hold {what}. Save the model as JSON, which loses nothing.")
+
+
+def potentials(factor: CPT | NoisyMax | Factor, format: str) -> Floats:
+    """A table's plain values, unless they are logarithms past the range of float64."""
+    table = factor.table
+    if not isinstance(factor, NoisyMax) and factor.is_log:
+        in_range = (table >= np.finfo(float).smallest_normal) & (table < np.inf)
+        if not (in_range | np.isneginf(factor.values)).all():
+            raise cannot_hold(format, f"the log-table {factor.name!r}, which over- or underflows")
+    return table
+
+
+def nodes(net: Network, format: str) -> tuple[CPT | NoisyMax, ...]:
+    """The tables of a Bayesian network, for a format that knows each by its variable."""
+    if not isinstance(net, BayesianNetwork):
+        raise cannot_hold(format, "a Markov network (UAI can)")
+    if not net.factors:
+        raise cannot_hold(format, "a network with no variables")
+    for node in net.factors:
+        if node.name != node.variable:
+            what = f"named or shared tables, such as {node.name!r} on {node.variable!r}"
+            raise cannot_hold(format, what)
+    return net.factors
+
+
+def expanded(node: CPT | NoisyMax, format: str) -> CPT:
+    """A node as a full table of probabilities."""
+    return CPT(node.variable, node.states, potentials(node, format), node.parents)
+
+
+def conditional_tables(net: Network, format: str) -> list[CPT]:
+    """Every node of a Bayesian network as a full table of probabilities."""
+    return [expanded(node, format) for node in nodes(net, format)]
+
+
+def spellable(label: str, pattern: str, format: str) -> str:
+    """`label`, which must match the pattern that a format has for it."""
+    if not re.fullmatch(pattern, label):
+        raise cannot_hold(format, f"the name or label {label!r}")
+    return label
+
+
+def quoted(label: str, format: str) -> str:
+    """A label as a string on one line."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", spellable(label, r"[^\x00-\x1f]*", format))
+    return f'"{escaped}"'
