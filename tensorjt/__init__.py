@@ -1,9 +1,11 @@
 """Exact inference in discrete Bayesian and Markov networks, compiled to batched einsums."""
 
+from tensorjt.cases import Codes, Jeffrey, Likelihood
 from tensorjt.errors import (
     EvidenceError,
     FormatError,
     ImpossibleEvidenceError,
+    ImpossibleRowsWarning,
     MissingDependencyError,
     ModelError,
     OptionError,
@@ -13,20 +15,29 @@ from tensorjt.errors import (
 )
 from tensorjt.formats import example, load, save
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
+from tensorjt.results import Explanation, Joint, Marginals, Samples
 
 __all__ = [
     "CPT",
     "BayesianNetwork",
+    "Codes",
     "EvidenceError",
+    "Explanation",
     "Factor",
     "FormatError",
     "ImpossibleEvidenceError",
+    "ImpossibleRowsWarning",
+    "Jeffrey",
+    "Joint",
+    "Likelihood",
+    "Marginals",
     "MarkovNetwork",
     "MissingDependencyError",
     "ModelError",
     "NoisyMax",
     "NoisyOr",
     "OptionError",
+    "Samples",
     "TensorJTError",
     "TensorJTWarning",
     "TooLargeError",

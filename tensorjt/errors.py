@@ -1,5 +1,8 @@
 """Everything a user can get wrong raises one of these."""
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 
 class TensorJTError(Exception):
     """The base of every error that a user can cause."""
@@ -15,6 +18,12 @@ class FormatError(TensorJTError, ValueError):
 
 class EvidenceError(TensorJTError, ValueError):
     """Evidence or a query names something that the model does not have."""
+
+
+class NotInResultError(EvidenceError, KeyError):
+    """A result was asked for a variable that it does not hold."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes.
 
 
 class ImpossibleEvidenceError(EvidenceError):
@@ -35,3 +44,25 @@ class MissingDependencyError(TensorJTError, ImportError):
 
 class TensorJTWarning(UserWarning):
     """The result stands, but something about it deserves a look."""
+
+
+class ImpossibleRowsWarning(TensorJTWarning):
+    """Some cases of a batch have probability zero. `rows` holds their positions, from 0."""
+
+    def __init__(self, positions: ArrayLike, first_row: int = 0) -> None:
+        self.rows = np.asarray(positions, dtype=np.int64) + first_row
+        super().__init__(self.rows)
+
+    def __str__(self) -> str:
+        return self.describe(len(self.rows), self.rows.tolist(), counted_from=0)
+
+    @staticmethod
+    def describe(count: int, first_rows: list[int], counted_from: int) -> str:
+        """The message for `count` impossible rows, which begin with `first_rows`."""
+        shown = [str(row + counted_from) for row in first_rows[:10]]
+        listed = ", ".join(shown + ["..."] * (count > len(shown)))
+        subject, rows = ("1 case has", "row") if count == 1 else (f"{count} cases have", "rows")
+        return (
+            f"{subject} impossible evidence: {rows} {listed} (counting cases from {counted_from}). "
+            "Such rows hold -inf, NaN or no label; the others are unaffected."
+        )

@@ -1,25 +1,57 @@
 """Evidence after encoding: what the queries receive, whatever the user gave."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from tensorjt.cases.cells import Integers, as_floats
+from tensorjt.cases.header import Header, column_position
+from tensorjt.cases.table import Kind, Table
 from tensorjt.model.tables import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where cases came from: what a result needs to rebuild the caller's frame."""
+
+    table: Table = field(default_factory=Table)
+    header: Header = field(default_factory=Header)
+
+    @property
+    def kind(self) -> Kind:
+        """The library that the table belongs to."""
+        return self.table.kind
+
+    @property
+    def first_row(self) -> int:
+        """How many cases of the stream came before these."""
+        return self.table.first_row
+
+    @property
+    def carried(self) -> list[Hashable]:
+        """The names of the columns that go on to the output."""
+        return [self.table.names[position] for position in self.header.carried]
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Cases in integers. Variables are numbered in the order of `net.variables`."""
 
-    codes: NDArray[np.signedinteger[Any]]
-    """State positions on axes (cases, variables), all in range; -1 is unobserved."""
+    codes: Integers
+    """State positions on axes (cases, variables), in any memory order; -1 is unobserved."""
     log_likelihoods: Mapping[int, Floats] = field(default_factory=dict)
     """Set-valued and virtual evidence, by variable, on axes (cases or 1, states)."""
     single: bool = False
     """Whether the user gave one case, so that results have no case axis."""
+    jeffrey: Mapping[int, Floats] = field(default_factory=dict)
+    """Fixed posterior marginals, by variable, on axes (cases or 1, states). Rows sum to 1."""
+    columns: frozenset[int] = frozenset()
+    """The variables that the input had a column or an entry for, even an empty one."""
+    source: Source = Source()
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def floats(self, name: Hashable) -> Floats:
+        """A column of the input, such as case weights, as finite numbers."""
+        table = self.source.table
+        return as_floats(table, column_position(table.names, name))

@@ -1,6 +1,8 @@
 """Matching what a user wrote to a variable's name or a state's label."""
 
+import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -34,8 +36,11 @@ def repeated(labels: Iterable[str]) -> str:
     return Counter(labels).most_common(1)[0][0]
 
 
-def _meaning(value: object) -> str | Decimal:
-    text = str(value).strip().casefold()
+def meaning(value: object) -> str | Decimal:
+    """What a value says, apart from its type, letter case, surrounding spaces and Unicode form."""
+    if isinstance(value, float) and math.isfinite(value):
+        return Decimal(str(value))  # Small and large floats print with an exponent.
+    text = unicodedata.normalize("NFC", str(value)).strip().casefold()
     return Decimal(text) if _PLAIN_DECIMAL.fullmatch(text) else text
 
 
@@ -51,14 +56,14 @@ class Labels:
     def _by_meaning(self) -> dict[str | Decimal, list[int]]:
         groups: dict[str | Decimal, list[int]] = {}
         for position, label in enumerate(self.labels):
-            groups.setdefault(_meaning(label), []).append(position)
+            groups.setdefault(meaning(label), []).append(position)
         return groups
 
     def candidates(self, value: object) -> list[int]:
         """The positions that `value` could mean. An exact match excludes all others."""
         if (position := self.exact.get(str(value))) is not None:
             return [position]
-        return self._by_meaning.get(_meaning(value), [])
+        return self._by_meaning.get(meaning(value), [])
 
     def position(self, value: object, place: str = "") -> int:
         """The one position that `value` means. `place` locates the value in an error."""

@@ -1,0 +1,17 @@
+"""From the evidence that users give to integers. Table libraries are imported only when needed."""
+
+from tensorjt.cases.batch import Batch, Source
+from tensorjt.cases.encoder import Encoder
+from tensorjt.cases.evidence import Codes, Evidence, Jeffrey, Likelihood
+from tensorjt.cases.survey import distinct_labels
+
+__all__ = [
+    "Batch",
+    "Codes",
+    "Encoder",
+    "Evidence",
+    "Jeffrey",
+    "Likelihood",
+    "Source",
+    "distinct_labels",
+]

@@ -1,0 +1,79 @@
+"""Between Arrow and NumPy, by way of their buffers.
+
+Arrow's own conversions import pandas whenever it is installed, which takes longer than a small
+query. These do not, and they copy nothing that is contiguous.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensorjt.cases.table import Column
+
+
+def from_numbers(values: NDArray[Any], filled: NDArray[np.bool_] | None = None) -> pa.Array:
+    """A one-dimensional array of numbers, with nulls where `filled` is false."""
+    bits = None if filled is None else pa.py_buffer(np.packbits(filled, bitorder="little"))
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bits, data])
+
+
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    """An array of strings."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def from_codes(codes: NDArray[Any], labels: Sequence[str]) -> pa.Array:
+    """A dictionary array of labels, with nulls where the code is -1."""
+    codes = np.ascontiguousarray(codes)
+    indices = from_numbers(codes, codes >= 0 if codes.min(initial=0) < 0 else None)
+    return pa.DictionaryArray.from_arrays(indices, from_texts(labels), safe=False)
+
+
+def from_column(column: Column) -> pa.ChunkedArray | None:
+    """Any column in Arrow, or None if it mixes types or holds objects that Arrow has none for."""
+    try:
+        if hasattr(column, "__arrow_c_stream__"):
+            return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array(column)
+        return pa.chunked_array([pa.array(column, from_pandas=True)])
+    except (pa.ArrowException, TypeError, OverflowError):
+        return None
+
+
+def dictionary_chunks(column: Column) -> list[pa.DictionaryArray] | None:
+    """A column in dictionary form, or None if Arrow cannot hash its cells."""
+    array = from_column(column)
+    if array is None or pa.types.is_nested(array.type):
+        return None
+    try:
+        chunks = (
+            array.chunks if pa.types.is_dictionary(array.type) else array.dictionary_encode().chunks
+        )
+    except pa.ArrowNotImplementedError:
+        return None
+    return [chunk for chunk in chunks if len(chunk)]
+
+
+def dictionary_parts(
+    chunk: pa.DictionaryArray,
+) -> tuple[list[Any], NDArray[Any], NDArray[np.int8] | None]:
+    """The values and indices of a dictionary array and, if it has nulls, 1 for each other cell."""
+    values = chunk.dictionary.to_pylist()
+    if pa.types.is_float32(chunk.dictionary.type):
+        values = list(np.array(values, np.float32))  # As a float64, 0.1 would not say "0.1".
+    indices = chunk.indices
+    bits, data = indices.buffers()
+    rows = slice(indices.offset, indices.offset + len(indices))
+    positions = np.frombuffer(data, str(indices.type), rows.stop)[rows]
+    if not indices.null_count:
+        return values, positions, None
+    whole_bytes, extra_bits = divmod(rows.start, 8)
+    packed = np.frombuffer(bits, np.uint8, offset=whole_bytes)
+    filled = np.unpackbits(packed, count=extra_bits + len(indices), bitorder="little")
+    return values, positions, filled[extra_bits:].view(np.int8)

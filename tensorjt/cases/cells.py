@@ -1,0 +1,108 @@
+"""Columns as their distinct values and an index for each cell, so Python sees each value once."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases.table import Column, Table
+from tensorjt.errors import EvidenceError
+from tensorjt.model.tables import Floats
+
+Integers = NDArray[np.signedinteger[Any]]
+
+# Below this many cells, a Python loop costs less than importing Arrow to hash them.
+_WORTH_ARROW = 50_000
+
+
+class Cells(NamedTuple):
+    """A run of cells: cell `i` holds `values[indices[i]]`, or nothing where `filled[i]` is 0."""
+
+    values: list[Any]
+    indices: NDArray[np.integer[Any]]
+    filled: NDArray[np.int8] | None = None
+
+    def look_up(self, code_of: Callable[[Any], int], out: Integers) -> None:
+        """Write each cell's code to `out`, and -1 for the empty ones."""
+        codes = np.array([*map(code_of, self.values), -1], out.dtype)
+        codes.take(self.indices, out=out, mode="clip")  # An empty cell's index is arbitrary.
+        if self.filled is not None:
+            out |= self.filled - 1
+
+
+def is_null(value: object) -> bool:
+    """Whether a value is None, NaN, or one of pandas' stand-ins for them."""
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def runs(column: Column) -> Iterator[Cells]:
+    """The cells of a column, from top to bottom."""
+    if isinstance(column, list):
+        yield _python_cells(column)
+    elif isinstance(column, np.ndarray) and len(column) < _WORTH_ARROW:
+        # A float32 0.1 says "0.1" only while it stays a float32.
+        yield _python_cells(list(column) if column.dtype == np.float32 else column.tolist())
+    else:
+        from tensorjt.cases import arrow
+
+        chunks = arrow.dictionary_chunks(column)
+        if chunks is None:
+            yield _python_cells(list(column))
+        else:
+            yield from (Cells(*arrow.dictionary_parts(chunk)) for chunk in chunks)
+
+
+def _python_cells(column: list[Any]) -> Cells:
+    keys: Iterable[Any] = column
+    if not set(map(type, column)) <= {str, type(None)}:
+        # Python holds 1, 1.0 and True equal, and cannot hash a set.
+        keys = [(type(v), str(v) if np.isscalar(v) else id(v)) for v in column]
+    values = dict(zip(keys, column, strict=True))
+    positions = {key: position for position, key in enumerate(values)}
+    indices = np.fromiter(map(positions.__getitem__, keys), np.intp, len(column))
+    return Cells(list(values.values()), indices)
+
+
+def numbered(column: Column) -> tuple[list[Any], Integers]:
+    """Values, and each cell's position among them. The last value, None, is for empty cells."""
+    values: list[Any] = []
+
+    def append(value: object) -> int:
+        values.append(value)
+        return len(values) - 1
+
+    positions = np.empty(len(column), np.int64)
+    look_up(column, append, positions)
+    return [*values, None], positions
+
+
+def look_up(column: Column, code_of: Callable[[Any], int], out: Integers) -> None:
+    """Write the code of each cell of a column to `out`, and -1 for the empty ones."""
+    start = 0
+    for cells in runs(column):
+        cells.look_up(code_of, out[start : start + len(cells.indices)])
+        start += len(cells.indices)
+
+
+def as_floats(table: Table, position: int) -> Floats:
+    """A column of finite numbers, which may be written as text."""
+    values, positions = numbered(table.columns[position])
+    floats: Floats = np.array(list(map(_float_or_nan, values)))[positions]
+    if not (finite := np.isfinite(floats)).all():
+        row = int(finite.argmin())
+        raise EvidenceError(
+            f"Column {table.names[position]!r} has {values[positions[row]]!r}{table.place(row)}. "
+            "It needs a number in every row, with a point for decimals."
+        )
+    return floats
+
+
+def _float_or_nan(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan

@@ -1,0 +1,109 @@
+"""Filling in a batch, variable by variable."""
+
+import os
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tensorjt.cases.batch import Batch, Source
+from tensorjt.cases.cells import look_up, numbered
+from tensorjt.cases.evidence import Jeffrey
+from tensorjt.cases.header import Header
+from tensorjt.cases.states import NOT_A_LABEL, SOFT, UNOBSERVED, States
+from tensorjt.cases.table import Table
+from tensorjt.errors import EvidenceError, TensorJTWarning
+from tensorjt.model.tables import Floats
+
+# Arrow and NumPy release the interpreter lock, which pays on columns about this long.
+_WORTH_THREADS = 200_000
+# The labels that `pandas.read_csv` turns into NaN unless it is told not to.
+_LOST_BY_PANDAS = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>"})
+
+
+class Draft:
+    """A batch while its variables are being filled in."""
+
+    def __init__(self, states: list[States], dtype: DTypeLike, table: Table) -> None:
+        self.states = states
+        self.table = table
+        self.codes = np.full((len(states), len(table)), UNOBSERVED, dtype)
+        self.log_likelihoods: dict[int, Floats] = {}
+        self.jeffrey: dict[int, Floats] = {}
+
+    def add_shared(self, variable: int, value: object) -> None:
+        """Add a value that holds for every case, or a `StateWeights` with a row for each."""
+        states = self.states[variable]
+        if isinstance(value, SOFT):
+            target = self.jeffrey if isinstance(value, Jeffrey) else self.log_likelihoods
+            target[variable] = states.weights(value, "")
+        elif (code := states.code(value)) == NOT_A_LABEL:
+            raise states.refusal(value, "")
+        else:
+            self.codes[variable] = code
+
+    def add_columns(self, variables: Mapping[int, int]) -> None:
+        """Add the table's columns at the given positions, as the given variables."""
+
+        def match(position: int) -> bool:
+            codes, states = self.codes[variables[position]], self.states[variables[position]]
+            look_up(self.table.columns[position], states.code, codes)
+            return bool(codes.min(initial=0) > NOT_A_LABEL)
+
+        if len(self.table) < _WORTH_THREADS:
+            matched = list(map(match, variables))
+        else:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+                matched = list(pool.map(match, variables))
+        for (position, variable), all_labels in zip(variables.items(), matched, strict=True):
+            if not all_labels:
+                self._add_soft_cells(position, variable)
+            if self.table.kind == "pandas":
+                self._warn_of_lost_labels(variable)
+
+    def _add_soft_cells(self, position: int, variable: int) -> None:
+        """Deal with the cells that hold no label: they are soft evidence, or a mistake."""
+        states, codes = self.states[variable], self.codes[variable]
+        values, positions = numbered(self.table.columns[position])
+        weights = np.zeros((len(codes), len(states)))
+        fixed = np.zeros(len(codes), bool)
+        for row in np.flatnonzero(codes == NOT_A_LABEL).tolist():
+            value, place = values[positions[row]], self.table.place(row)
+            if not isinstance(value, SOFT):
+                raise states.refusal(value, place)
+            if len(rows := states.weights(value, place)) != 1:
+                raise EvidenceError(
+                    f"The evidence on {states.variable!r}{place} has {len(rows)} rows; give one."
+                )
+            weights[row], fixed[row], codes[row] = rows[0], isinstance(value, Jeffrey), UNOBSERVED
+        if fixed.any() and not fixed.all():
+            raise EvidenceError(
+                f"Variable {states.variable!r} has Jeffrey evidence in some cases but not"
+                f"{self.table.place(int(fixed.argmin()))}. Ask about the two groups separately."
+            )
+        (self.jeffrey if fixed.any() else self.log_likelihoods)[variable] = weights
+
+    def _warn_of_lost_labels(self, variable: int) -> None:
+        states, codes = self.states[variable], self.codes[variable]
+        for label in sorted(_LOST_BY_PANDAS.intersection(states.labels.exact)):
+            if (codes == UNOBSERVED).any() and not (codes == states.code(label)).any():
+                warnings.warn(
+                    f"Column {states.variable!r} has gaps and never shows the state {label!r}, "
+                    "which pandas reads as NaN. The gaps count as unobserved. If they are that "
+                    "state, read the file with keep_default_na=False, or pass its path.",
+                    TensorJTWarning,
+                    stacklevel=2,
+                )
+
+    def finish(self, header: Header) -> Batch:
+        """The batch."""
+        return Batch(
+            self.codes.T,
+            self.log_likelihoods,
+            jeffrey=self.jeffrey,
+            columns=frozenset(header.variables.values()),
+            source=Source(self.table, header),
+        )

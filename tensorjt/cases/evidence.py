@@ -1,0 +1,89 @@
+"""The wrappers that tell one kind of evidence from another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tensorjt.cases.batch import Batch
+from tensorjt.errors import EvidenceError
+from tensorjt.model.tables import Floats
+
+
+class Codes:
+    """State positions on axes ([cases,] variables), in the model's order; -1 is unobserved."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        try:
+            # Whatever has a dtype is kept as it is, because a JAX tracer cannot be converted.
+            self.array: Any = array if hasattr(array, "dtype") else np.asarray(array)
+        except ValueError:
+            raise EvidenceError("Codes need a rectangular array: a row for each case.") from None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the array."""
+        return tuple(self.array.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.array, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, rows: Any) -> "Codes":
+        return Codes(self.array[rows])
+
+    def __repr__(self) -> str:
+        return f"Codes({self.array!r})"
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class StateWeights:
+    """A number for each state of one variable, on axes ([cases,] states)."""
+
+    values: Floats
+
+    def __init__(self, values: ArrayLike) -> None:
+        kind = type(self).__name__
+        try:
+            array = np.asarray(values).astype(np.float64, casting="same_kind")
+        except (TypeError, ValueError):
+            raise EvidenceError(
+                f"{kind} takes real numbers in the order of the states, not {values!r}."
+            ) from None
+        if array.ndim not in (1, 2):
+            raise EvidenceError(f"{kind} takes axes ([cases,] states), not shape {array.shape}.")
+        array.setflags(write=False)
+        object.__setattr__(self, "values", array)
+
+
+class Likelihood(StateWeights):
+    """Virtual evidence: P(what was seen | state). Its scale enters `log_evidence`."""
+
+
+class Jeffrey(StateWeights):
+    """A posterior marginal that is fixed in advance, whatever the prior and the other evidence."""
+
+
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Evidence: TypeAlias = (
+    Mapping[Any, Any]
+    | Sequence[Mapping[Any, Any]]
+    | Frame
+    | str
+    | PathLike[str]
+    | Codes
+    | Batch
+    | None
+)

@@ -1,0 +1,109 @@
+"""Turning frames, files and lists of dicts into tables."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorjt.cases.table import Column, Table
+from tensorjt.errors import EvidenceError
+from tensorjt.model.labels import Labels
+
+
+def tables(data: Any, names: Labels, rows: int | None) -> Iterator[Table]:
+    """At least one table. Only a file comes in pieces, of `rows` cases unless that is None."""
+    if isinstance(data, str | PathLike):
+        from tensorjt.cases.files import read_tables
+
+        yield from read_tables(Path(data), names, rows)
+    elif isinstance(data, list | tuple | Iterator):
+        yield _from_records(list(data), names)
+    else:
+        yield _from_frame(data, names)
+
+
+def as_column(name: object, value: Any) -> Column | None:
+    """The column that a value of a dict stands for, or None if it is the same for every case."""
+    if isinstance(value, str | bytes | set | frozenset) or not isinstance(value, Iterable):
+        return None
+    if isinstance(value, Mapping) or getattr(value, "ndim", 1) > 1:
+        raise EvidenceError(
+            f"The evidence on {name!r} must be a label, a set of labels or a flat list of labels. "
+            "For a number on each state, use Likelihood or Jeffrey."
+        )
+    if getattr(value, "ndim", 1) == 0:
+        return None
+    if hasattr(value, "__arrow_c_stream__") or isinstance(value, list | np.ndarray):
+        return value
+    if hasattr(value, "to_pylist"):
+        return value.to_pylist()
+    return np.asarray(value) if hasattr(value, "__array__") else list(value)
+
+
+def _from_records(records: Sequence[Any], names: Labels) -> Table:
+    """One record may spell a name differently from the next, so columns go by variable."""
+    columns: dict[Any, list[Any]] = {}
+    spellings: dict[Any, Any] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise EvidenceError(
+                f"A list of cases holds dicts of {{name: label}}, but row {row} is {record!r:.60}. "
+                "Wrap integer state positions in Codes."
+            )
+        for key, value in record.items():
+            if key not in spellings:
+                found = names.candidates(key)
+                spellings[key] = names.labels[found[0]] if len(found) == 1 else key
+            column = columns.get(spellings[key])
+            if column is None:
+                column = columns[spellings[key]] = [None] * len(records)
+            if column[row] is not None:
+                raise EvidenceError(f"Variable {key!r} is given twice in row {row}. Keep one.")
+            column[row] = value
+    return Table(list(columns), list(columns.values()), len(records))
+
+
+def _from_frame(data: Any, names: Labels) -> Table:
+    if hasattr(data, "__array__") and not hasattr(data, "__arrow_c_stream__"):
+        raise EvidenceError(
+            "A bare array is not evidence, because it could hold labels or positions. "
+            "Wrap state positions in Codes(array), or give labels as {name: column}."
+        )
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise EvidenceError(f"Two columns have one name; keep one. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return _from_arrow(data)
+    if not (frame.implementation.is_pandas() or frame.implementation.is_polars()):
+        return _from_arrow(frame.to_arrow())
+    columns = [column.to_native() for column in frame.iter_columns()]
+    index = nw.maybe_get_index(frame)
+    if index is None:
+        return Table(frame.columns, columns, len(frame), "polars")
+    for level in index.names:
+        if level is not None and level not in frame.columns and names.candidates(level):
+            raise EvidenceError(
+                f"Variable {level!r} is in the frame's index, where it would not count as "
+                "evidence. Call reset_index() to use it, or rename the index."
+            )
+    return Table(frame.columns, columns, len(frame), "pandas", index)
+
+
+def _from_arrow(data: Any) -> Table:
+    import pyarrow as pa
+
+    try:
+        table = pa.RecordBatchReader.from_stream(data).read_all()
+    except (TypeError, pa.ArrowInvalid):
+        raise EvidenceError(
+            "Evidence is a dict, a list of dicts, a table, the path of a file or Codes, "
+            f"not {type(data).__name__}."
+        ) from None
+    return Table(table.column_names, table.columns, table.num_rows, "arrow")

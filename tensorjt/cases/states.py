@@ -1,0 +1,109 @@
+"""What one value says about one variable."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases.cells import is_null
+from tensorjt.cases.evidence import Jeffrey, StateWeights
+from tensorjt.errors import EvidenceError
+from tensorjt.model.labels import Labels, meaning
+from tensorjt.model.tables import ROW_SUM_TOLERANCE, Floats, log
+
+UNOBSERVED = -1
+NOT_A_LABEL = -2
+
+SOFT = (set, frozenset, StateWeights)
+"""The values that weigh states instead of naming one."""
+
+_GAPS = frozenset({"", "?", "na", "nan"})
+# Spellings of a gap that are too like a label to be accepted. They earn a hint.
+_OTHER_GAPS = frozenset({"#n/a", "-", ".", "missing", "n/a", "none", "null", "unknown"})
+
+
+def is_gap(value: object) -> bool:
+    """Whether a value means "unobserved", unless a state has that label."""
+    return is_null(value) or (isinstance(value, str) and meaning(value) in _GAPS)
+
+
+def unguarded(text: str) -> str:
+    """Text without the apostrophe that keeps a spreadsheet from running it as a formula."""
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+class States:
+    """The states of one variable."""
+
+    def __init__(self, variable: str, labels: tuple[str, ...]) -> None:
+        self.variable = variable
+        self.labels = Labels(labels, f"state of {variable!r}")
+
+    def __len__(self) -> int:
+        return len(self.labels.labels)
+
+    def code(self, value: object) -> int:
+        """The position of the state that `value` names, or UNOBSERVED, or NOT_A_LABEL."""
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
+        if isinstance(value, str):
+            if (position := self.labels.exact.get(value)) is not None:
+                return position
+            value = unguarded(value.strip())
+        elif is_null(value):
+            return UNOBSERVED
+        elif isinstance(value, SOFT):
+            return NOT_A_LABEL
+        found = self.labels.candidates(value)
+        if not found:
+            return UNOBSERVED if is_gap(value) else NOT_A_LABEL
+        if len(found) > 1 or self._could_be_gap(value):
+            return NOT_A_LABEL
+        return found[0]
+
+    def _could_be_gap(self, value: object) -> bool:
+        return isinstance(value, str) and value.strip() == "NA" and "NA" not in self.labels.exact
+
+    def refusal(self, value: object, place: str) -> EvidenceError:
+        """The error for a value that is not one label."""
+        value = value.item() if isinstance(value, np.generic) else value
+        try:
+            state = self.labels.labels[self.labels.position(value, place)]
+        except EvidenceError as error:
+            hint = " To leave it unobserved, write ? or NA, or nothing."
+            return EvidenceError(f"{error}{hint if meaning(value) in _OTHER_GAPS else ''}")
+        return EvidenceError(
+            f"Ambiguous {self.labels.kind}{place}: {value!r} could be {state!r} or unobserved. "
+            f"Write {state!r} or ?."
+        )
+
+    def weights(self, value: set[object] | frozenset[object] | StateWeights, place: str) -> Floats:
+        """Rows of Jeffrey probabilities, or of log-likelihoods for the other soft values."""
+        if not isinstance(value, StateWeights):
+            allowed = np.full((1, len(self)), -np.inf)
+            for member in value:
+                if (code := self.code(member)) < 0:
+                    raise self.refusal(member, place)
+                allowed[0, code] = 0
+            return allowed
+        rows = np.atleast_2d(value.values)
+        subject = f"The {type(value).__name__} of {self.variable!r}{place}"
+        if rows.shape[1] != len(self):
+            raise EvidenceError(
+                f"{subject} has {rows.shape[1]} entries, but needs one for each of the "
+                f"{len(self)} states {list(self.labels.labels)}."
+            )
+
+        def check(valid: NDArray[np.bool_], rule: str) -> None:
+            if not valid.all():
+                row = int(valid.argmin())
+                where = f" in row {row}" if value.values.ndim == 2 else ""
+                raise EvidenceError(f"{subject} is {rows[row].tolist()}{where}; {rule}.")
+
+        check(
+            ((rows >= 0) & (rows < np.inf)).all(axis=1), "entries must be finite and not negative"
+        )
+        if not isinstance(value, Jeffrey):
+            return log(rows)
+        sums = rows.sum(axis=1)
+        check(abs(sums - 1) <= ROW_SUM_TOLERANCE, "it must sum to 1. For weights, use Likelihood")
+        normalised: Floats = rows / sums[:, None]
+        return normalised

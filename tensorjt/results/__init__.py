@@ -1,0 +1,8 @@
+"""What queries return: arrays with names, which turn into the caller's kind of frame."""
+
+from tensorjt.results.assignments import Explanation, Samples
+from tensorjt.results.distributions import Joint, Marginals
+from tensorjt.results.imputation import imputed
+from tensorjt.results.result import Result
+
+__all__ = ["Explanation", "Joint", "Marginals", "Result", "Samples", "imputed"]

@@ -1,0 +1,123 @@
+"""Results that are states."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch
+from tensorjt.cases.cells import Integers
+from tensorjt.results.display import Grid
+from tensorjt.results.layout import Coded, Layout, Values, free_name
+from tensorjt.results.result import ByVariable, Deferred, Result, Variables, counted
+
+
+class LabelArrays(ByVariable):
+    """Each variable's labels, from codes on axes (..., variables). None is no label."""
+
+    def __init__(self, variables: Variables, codes: Integers) -> None:
+        self.variables = variables
+        self._codes = codes
+        self._decoded: dict[str, NDArray[Any]] = {}
+
+    def _array(self, position: int, name: str) -> NDArray[Any]:
+        if name not in self._decoded:
+            self._decoded[name] = Coded(self._codes[..., position], self.variables[name]).decoded()
+        return self._decoded[name]
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def label_columns(variables: Variables, codes: Integers) -> Iterator[tuple[str, Coded]]:
+    """A named column for each variable, from codes on axes (rows, variables)."""
+    for (name, labels), column in zip(variables.items(), codes.T, strict=True):
+        yield name, Coded(column, labels)
+
+
+class Explanation(Result):
+    """A most probable assignment for each case. `codes` has axes (cases, variables)."""
+
+    def __init__(
+        self,
+        variables: Variables,
+        codes: Integers,
+        log_score: NDArray[Any],
+        log_joint: Callable[[], NDArray[Any]],
+        batch: Batch,
+    ) -> None:
+        super().__init__(variables, batch)
+        self.codes = codes
+        self._log_score = log_score
+        self._log_joint = Deferred(log_joint)
+
+    @cached_property
+    def assignment(self) -> Mapping[str, Any]:
+        """Each variable's label or, for many cases, an array of them with None where impossible."""
+        if not self.batch.single:
+            return LabelArrays(self.variables, self.codes)
+        chosen = zip(self.variables.items(), self.codes[0].tolist(), strict=True)
+        return {name: labels[code] if code >= 0 else None for (name, labels), code in chosen}
+
+    @property
+    def log_score(self) -> Any:
+        """The logarithm of the assignment's unnormalised weight."""
+        return self._per_case(self._log_score)
+
+    @property
+    def log_joint(self) -> Any:
+        """ln P(assignment, evidence)."""
+        return self._per_case(self._log_joint())
+
+    def _layout(self, score: str, values: NDArray[Any]) -> Layout:
+        own = [
+            (free_name(score, self.variables), values),
+            *label_columns(self.variables, self.codes),
+        ]
+        return Layout.after_carried(self.batch.source, own)
+
+    def layout(self) -> Layout:
+        """The carried columns, `log_joint`, then a column for each variable."""
+        return self._layout("log_joint", self._log_joint())
+
+    def grid(self, limit: int | None = None) -> Grid:
+        """A row for each variable of one case, or for each of many cases."""
+        if not self.batch.single:
+            return Grid.of(self._title(), self._layout("log_score", self._log_score), limit)
+        rows = list(islice(self.assignment.items(), limit))
+        title = f"{self._title()}, log_score {self.log_score:.6g}"
+        return Grid(title, ["variable", "state"], rows, len(self.variables) - len(rows))
+
+
+class Samples(Result, LabelArrays):
+    """Draws from the posterior: `result[name]` holds labels on axes ([cases,] draws).
+
+    `codes` has axes (cases, draws, variables).
+    """
+
+    def __init__(self, variables: Variables, codes: Integers, batch: Batch) -> None:
+        Result.__init__(self, variables, batch)
+        LabelArrays.__init__(self, variables, codes[0] if batch.single else codes)
+        self.codes = codes
+
+    def layout(self) -> Layout:
+        """A row for each draw. With many cases, the carried columns and `case` say whose it is."""
+        cases, draws, width = self.codes.shape
+        rows = np.repeat(np.arange(cases), draws)
+        source = self.batch.source
+        own: list[tuple[str, Values]] = []
+        if not self.batch.single:
+            own.append((free_name("case", self.variables), rows + source.first_row))
+        own += label_columns(self.variables, self.codes.reshape(cases * draws, width))
+        return Layout.after_carried(source, own, rows)
+
+    def grid(self, limit: int | None = None) -> Grid:
+        """A row for each draw."""
+        title = f"{self._title()}, {counted(self.codes.shape[1], 'draw')}"
+        return Grid.of(title, self.layout(), limit)
+
+    def _preview(self) -> Grid:
+        return self.grid(10)

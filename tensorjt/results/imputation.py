@@ -1,0 +1,38 @@
+"""The input table with its gaps filled."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tensorjt.results.assignments import Explanation, label_columns
+from tensorjt.results.layout import Coded, Copied, Filled, Layout, Values, free_name
+
+
+def imputed(explanation: Explanation) -> Any:
+    """The input, in its own kind of frame, with gaps filled and absent variables added.
+
+    The explanation must cover every variable. An impossible row keeps what it had, and its gaps.
+    """
+    from tensorjt.results.frames import to_frame
+
+    return to_frame(imputed_layout(explanation))
+
+
+def imputed_layout(explanation: Explanation) -> Layout:
+    """The columns of `imputed`."""
+    batch = explanation.batch
+    table, header = batch.source.table, batch.source.header
+    codes = np.where(explanation.codes < 0, batch.codes, explanation.codes)
+    absent: dict[int, tuple[str, Coded]] = dict(
+        enumerate(label_columns(explanation.variables, codes))
+    )
+    columns: dict[Hashable, Values] = {}
+    for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
+        if position in header.variables:
+            columns[name] = Filled(absent.pop(header.variables[position])[1], column)
+        else:
+            columns[free_name(name, columns)] = Copied(column)
+    for name, coded in absent.values():
+        columns[free_name(name, columns)] = Filled(coded, None)
+    return Layout(columns, table)
