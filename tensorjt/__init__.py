@@ -13,7 +13,7 @@ from tensorjt.errors import (
     TensorJTWarning,
     TooLargeError,
 )
-from tensorjt.formats import example, load, save
+from tensorjt.formats import example, from_pgmpy, from_pyagrum, load, save, to_pgmpy, to_pyagrum
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
 from tensorjt.results import Explanation, Joint, Marginals, Samples
 
@@ -42,6 +42,10 @@ __all__ = [
     "TensorJTWarning",
     "TooLargeError",
     "example",
+    "from_pgmpy",
+    "from_pyagrum",
     "load",
     "save",
+    "to_pgmpy",
+    "to_pyagrum",
 ]

@@ -1,5 +1,6 @@
 """Assembles a Bayesian network from the declarations and tables that a reader finds."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from types import TracebackType
@@ -39,6 +40,11 @@ def unsupported(name: str, kind: str) -> str:
     )
 
 
+def interval_labels(bounds: Sequence[str]) -> list[str]:
+    """Labels for the unnamed states of a discretised variable."""
+    return [f"{low} to {high}" for low, high in itertools.pairwise(bounds)]
+
+
 class Builder:
     """Variables keep the order of their declarations. `at` is always a place for `error`."""
 
@@ -65,6 +71,11 @@ class Builder:
         with Located(self.error, at):
             self.states[name] = state_labels(name, states)
         self._declared_at[name] = at
+
+    def numbered(self, count: int, at: int) -> list[str]:
+        """Labels for states that a file only counts."""
+        with Located(self.error, at):
+            return list(map(str, range(self._allowance.states(count))))
 
     def positions(self, name: str) -> dict[str, int]:
         """The position of each state of a declared variable."""

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from tensorjt.errors import FormatError
+from tensorjt.formats.builder import Located
 from tensorjt.formats.numbers import NotANumberError, parse_numbers
 from tensorjt.formats.source import Source
 from tensorjt.model.tables import Floats
@@ -49,6 +50,10 @@ class Numbers:
         at = max(self.at - 1, 0) if at is None else at
         word = next(itertools.islice(re.finditer(r"\S+", self._text), at, None), None)
         return self._error_at_offset(message, word.start() if word else len(self._text))
+
+    def located(self, remedy: str = "") -> Located:
+        """A context in which a model's own errors gain the line of the last number taken."""
+        return Located(lambda message, _: self.error(f"{message} {remedy}".rstrip()), 0)
 
     def floats(self, count: int, what: str) -> Floats:
         """Take `count` numbers, as a read-only view."""

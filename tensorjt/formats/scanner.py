@@ -17,6 +17,7 @@ PERCENT_COMMENTS = r"%[^\n]*+"
 _TOKEN = re.compile(rf'\s*+({STRING}|[^\s"{{}}()\[\];,|=:]++|\S|\Z)')
 _LABEL = re.compile(rf'{STRING}|[^\s,"]++')
 _STRUCTURE = re.compile(rf'(?:[^"{{}};]++|{STRING})*+([{{}};])')
+_INNERMOST = re.compile(r"\(([^()]*+)\)")
 _ESCAPE = re.compile(r'\\(?:(["\\])|\n\t*)')
 _PUNCTUATION_TO_SPACE = str.maketrans("(),", "   ")
 
@@ -132,15 +133,24 @@ class Scanner:
         except NotANumberError as error:
             raise self.error(str(error), span.at + error.offset) from None
 
-    def row_length(self, span: Span) -> int | None:
-        """How many numbers each innermost pair of parentheses holds, if there are several."""
-        rows = re.finditer(r"\(([^()]*+)\)", span.text)
-        lengths = [(len(row[1].replace(",", " ").split()), row.start()) for row in rows]
-        for length, offset in lengths:
-            if length != lengths[0][0]:
-                message = f"This row has {length} numbers, but the first has {lengths[0][0]}."
-                raise self.error(message, span.at + offset)
-        return lengths[0][0] if len(lengths) > 1 else None
+    def nested_rows(self, span: Span, *widths: int) -> Floats:
+        """Like `numbers`, but innermost parentheses must hold whole rows of one of the `widths`."""
+        for group in _INNERMOST.finditer(span.text):
+            count = len(group[1].replace(",", " ").split())
+            if all(count % width if width else count for width in widths):
+                message = f"Expected rows of {widths[0]} numbers here, but found {count}."
+                raise self.error(message, span.at + group.start())
+        return self.numbers(span)
+
+    def skip_block(self) -> None:
+        """Take a block in braces, whatever it holds."""
+        self.expect("{")
+        self.statement("}")
+
+    def finish(self) -> None:
+        """Check that nothing is left over."""
+        if self.peek():
+            raise self.unexpected("the end of the file")
 
     def _never_closed(self, mark: str) -> FormatError:
         return self.error(

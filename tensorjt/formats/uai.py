@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Iterator
 
-from tensorjt.formats.builder import Located
 from tensorjt.formats.counted import Numbers, without_comments
 from tensorjt.formats.limits import Allowance
 from tensorjt.formats.numbers import spelled
@@ -33,7 +32,7 @@ def read(source: Source) -> Network:
     is_bayesian = kind[2].upper() == "BAYES"
     numbers = Numbers(source, kind[1] + content[kind.end() :])
     allowance = Allowance()
-    with Located(lambda message, _: numbers.error(message), 0):
+    with numbers.located():
         cards = numbers.integers(numbers.integer("the number of variables"), "the state counts")
         cards = list(map(allowance.states, cards))
         scopes = [
@@ -57,10 +56,7 @@ def read(source: Source) -> Network:
     numbers.finish()
     if not is_bayesian:
         return MarkovNetwork(variables, factors)
-    position = {name: index for index, name in enumerate(names)}
-    if missing := position.keys() - {cpt.variable for cpt in cpts}:
-        raise source.error(f"Variable {min(missing)} is last in no scope, so it has no table.")
-    return BayesianNetwork(sorted(cpts, key=lambda cpt: position[cpt.variable]))
+    return BayesianNetwork.in_order(variables, cpts)
 
 
 def _table(numbers: Numbers, shape: list[int], allowance: Allowance) -> Floats:
@@ -77,7 +73,7 @@ def _cpt(
     remedy = "If the tables are not conditional distributions, change BAYES to MARKOV."
     if not axes:
         raise numbers.error(f"This table has no variables. {remedy}")
-    with Located(lambda message, _: numbers.error(f"{message} {remedy}"), 0):
+    with numbers.located(remedy):
         return CPT(axes[-1], variables[axes[-1]], table, axes[:-1], name=name)
 
 

@@ -136,6 +136,16 @@ class BayesianNetwork(Network):
             cycle = " -> ".join(map(repr, error.args[1]))
             raise ModelError(f"The network has a cycle: {cycle}. Remove one arc.") from None
 
+    @classmethod
+    def in_order(cls, names: Iterable[str], cpts: Iterable[CPT | NoisyMax]) -> Self:
+        """The network whose variables are `names`, in that order, from their tables in any."""
+        position = {name: index for index, name in enumerate(names)}
+        net = cls(sorted(cpts, key=lambda cpt: position.get(cpt.variable, len(position))))
+        for name in position:
+            if name not in net.variables:
+                raise ModelError(f"Variable {name!r} has no table; add one that ends in it.")
+        return net
+
     @cached_property
     def parents(self) -> Mapping[str, tuple[str, ...]]:
         """Each variable's parents, in the order of its table's axes."""

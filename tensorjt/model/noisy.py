@@ -89,7 +89,7 @@ class NoisyMax:
         if entries > MAX_EXPANDED_ENTRIES:
             raise TooLargeError(
                 f"The full table of {self.variable!r} would have 2^{math.log2(entries):.0f} "
-                "entries. Use its links and leak, and save it as JSON or XDSL."
+                "entries. Use its links and leak, and save it as JSON."
             )
         table = self.leak
         for link in self.links:

@@ -1,0 +1,45 @@
+"""Microsoft's DSC, as MSBN and bnlearn write it."""
+
+import re
+
+from tensorjt.formats import rows
+from tensorjt.formats.builder import Builder, unsupported
+from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner, Span, labels
+from tensorjt.formats.source import Source
+from tensorjt.model import BayesianNetwork
+
+_DISCRETE = re.compile(
+    r"\s*+discrete\s*+\[\s*+([0-9]{1,9})\s*+\]\s*+(?:=?\s*+\{(.*)\}\s*+)?", re.DOTALL | re.I
+)
+
+
+def read(source: Source) -> BayesianNetwork:
+    """Parse a DSC file."""
+    scanner = Scanner(source, SLASH_COMMENTS)
+    builder = Builder(scanner.error)
+    if scanner.accept("belief") or scanner.accept("diagnostic") or scanner.peek() == "network":
+        scanner.expect("network")
+        if scanner.peek() not in ("node", "{"):
+            scanner.name("the network's name")
+    blocks = []
+    while scanner.peek():
+        if scanner.accept("node"):
+            name, at = scanner.name(), scanner.at
+            kind = scanner.attributes().get("type", Span("untyped", at))
+            builder.declare(name, _states(builder, name, kind), at)
+        elif scanner.accept("probability"):
+            blocks.append(rows.block(scanner))
+        elif scanner.accept("properties") or scanner.peek() == "{":
+            scanner.skip_block()
+        else:
+            raise scanner.unexpected("'node' or 'probability'")
+    for block in blocks:
+        rows.add_table(scanner, builder, block, keys_are_positions=True)
+    return builder.network()
+
+
+def _states(builder: Builder, name: str, kind: Span) -> list[str]:
+    match = _DISCRETE.fullmatch(kind.text)
+    if not match:
+        raise builder.error(unsupported(name, kind.text.strip()[:40]), kind.at)
+    return builder.numbered(int(match[1]), kind.at) if match[2] is None else labels(match[2])

@@ -1,0 +1,159 @@
+"""Our own JSON format, which holds any model exactly. docs/formats.md describes it."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorjt.errors import ModelError
+from tensorjt.formats.limits import Allowance
+from tensorjt.formats.source import Source
+from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, Network, NoisyMax
+from tensorjt.model.labels import repeated
+from tensorjt.model.tables import Floats
+
+VERSION = 1
+
+Value = TypeVar("Value")
+Variables = dict[str, list[str]]
+
+_JSON_NAMES = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    int: "an integer",
+    bool: "a bool",
+}
+
+
+def read(source: Source) -> Network:
+    """Parse a JSON model."""
+    text = source.text()
+    try:
+        document = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        message = f"This is not valid JSON: {error.msg}. Is it cut short?"
+        raise source.error(message, error.lineno) from None
+    except RecursionError:
+        raise source.error("It is nested far deeper than any model is.") from None
+    except ValueError as error:
+        raise ModelError(str(error)) from None
+    if not isinstance(document, dict) or document.get("format") != "tensorjt":
+        raise ModelError('This JSON is not a tensorjt model, which has "format": "tensorjt".')
+    if (version := _field(document, "version", int)) != VERSION:
+        raise ModelError(f"It has version {version}, not {VERSION}. Upgrade tensorjt to read it.")
+    return _network(document)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ModelError(f"The key {repeated(key for key, _ in pairs)!r} is given twice; keep one.")
+    return fields
+
+
+def _field(holder: object, key: str, kind: type[Value]) -> Value:
+    value = holder.get(key) if isinstance(holder, dict) else None
+    if not isinstance(value, kind):
+        raise ModelError(f"The field {key!r} is missing, or is not {_JSON_NAMES[kind]}.")
+    return value
+
+
+def _strings(holder: object, key: str) -> list[str]:
+    strings = _field(holder, key, list)
+    if not all(isinstance(item, str) for item in strings):
+        raise ModelError(f"The field {key!r} must list only strings.")
+    try:
+        "".join((key, *strings)).encode()
+    except UnicodeEncodeError:
+        raise ModelError(f"The field {key!r} is not UTF-8 text. Pass its encoding.") from None
+    return strings
+
+
+def _network(document: dict[str, Any]) -> Network:
+    kind = _field(document, "kind", str)
+    if kind not in ("bayesian", "markov"):
+        raise ModelError(f"The field 'kind' is {kind!r}, but must be 'bayesian' or 'markov'.")
+    declared = _field(document, "variables", dict)
+    variables = {name: _strings(declared, name) for name in declared}
+    allowance = Allowance()
+    factors, nodes = [], []
+    for index, entry in enumerate(_field(document, "tables", list)):
+        try:
+            name, scope = _field(entry, "name", str), _strings(entry, "variables")
+            if unknown := [variable for variable in scope if variable not in variables]:
+                raise ModelError(f"Variable {unknown[0]!r} is not declared.")
+            if kind == "markov":
+                shape = [len(variables[variable]) for variable in scope]
+                factors.append(Factor(scope, name=name, **_values(entry, shape, allowance)))
+            else:
+                nodes.append(_node(entry, name, scope, variables, allowance))
+        except ModelError as error:
+            raise ModelError(f"In tables[{index}]: {error}") from None
+    if kind == "markov":
+        return MarkovNetwork(variables, factors)
+    return BayesianNetwork.in_order(variables, nodes)
+
+
+def _node(
+    entry: dict[str, Any], name: str, scope: list[str], variables: Variables, allowance: Allowance
+) -> CPT | NoisyMax:
+    if not scope or len(set(scope)) < len(scope):
+        raise ModelError("Its variables must be the parents and then the child, each once.")
+    *parents, child = scope
+    states = variables[child]
+    shape = [len(variables[variable]) for variable in scope]
+    if "links" not in entry:
+        return CPT(child, states, parents=parents, name=name, **_values(entry, shape, allowance))
+    given = _field(entry, "links", dict)
+    if given.keys() != set(parents):
+        raise ModelError(f"It needs one link for each of {parents}.")
+    links = {p: _array(given, p, [len(variables[p]), len(states)], allowance) for p in parents}
+    leak = _array(entry, "leak", shape[-1:], allowance)
+    descending = _field(entry, "descending", bool)
+    return NoisyMax(child, states, links, leak, descending=descending, name=name)
+
+
+def _values(entry: dict[str, Any], shape: list[int], allowance: Allowance) -> dict[str, Floats]:
+    keys = [key for key in ("table", "log_table") if key in entry]
+    return {key: _array(entry, key, shape, allowance) for key in keys}
+
+
+def _array(holder: object, key: str, shape: list[int], allowance: Allowance) -> Floats:
+    size = allowance.table(shape)
+    values = [-math.inf if value is None else value for value in _field(holder, key, list)]
+    try:
+        if len(values) == size and set(map(type, values)) <= {int, float}:
+            return np.array(values, np.float64).reshape(shape)
+    except OverflowError:
+        pass
+    raise ModelError(f"The field {key!r} must be a flat list of {size:,} numbers.")
+
+
+def write(net: Network) -> Iterator[str]:
+    """The lines of a JSON model: one for each variable, and one for each table."""
+    kind = "bayesian" if isinstance(net, BayesianNetwork) else "markov"
+    yield f'{{\n"format": "tensorjt",\n"version": {VERSION},\n"kind": "{kind}",\n"variables": {{'
+    yield ",\n".join(f"  {_dump(name)}: {_dump(states)}" for name, states in net.variables.items())
+    yield '},\n"tables": ['
+    yield ",\n".join(f"  {_dump(_entry(factor))}" for factor in net.factors)
+    yield "]\n}"
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def _entry(factor: CPT | NoisyMax | Factor) -> dict[str, object]:
+    entry: dict[str, object] = {"name": factor.name, "variables": factor.variables}
+    if isinstance(factor, NoisyMax):
+        links = dict(zip(factor.parents, map(_flat, factor.links), strict=True))
+        return entry | {"links": links, "leak": _flat(factor.leak), "descending": factor.descending}
+    return entry | {"log_table" if factor.is_log else "table": _flat(factor.values)}
+
+
+def _flat(values: Floats) -> list[float | None]:
+    # JSON has no infinity, so the logarithm of zero is null.
+    return [None if value == -math.inf else value for value in values.ravel().tolist()]
