@@ -51,13 +51,14 @@ def dictionary_chunks(column: Column) -> list[pa.DictionaryArray] | None:
     array = from_column(column)
     if array is None or pa.types.is_nested(array.type):
         return None
+    # Among Python objects, Arrow would turn 1 and True into 1.0 to suit their neighbours.
+    if str(getattr(column, "dtype", "")) == "object" and pa.types.is_floating(array.type):
+        return None
     try:
-        chunks = (
-            array.chunks if pa.types.is_dictionary(array.type) else array.dictionary_encode().chunks
-        )
+        encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     except pa.ArrowNotImplementedError:
         return None
-    return [chunk for chunk in chunks if len(chunk)]
+    return [chunk for chunk in encoded.chunks if len(chunk)]
 
 
 def dictionary_parts(
@@ -77,3 +78,13 @@ def dictionary_parts(
     packed = np.frombuffer(bits, np.uint8, offset=whole_bytes)
     filled = np.unpackbits(packed, count=extra_bits + len(indices), bitorder="little")
     return values, positions, filled[extra_bits:].view(np.int8)
+
+
+def text_lengths(column: pa.ChunkedArray) -> NDArray[np.int32]:
+    """The number of bytes in each cell of a column of strings."""
+    lengths = [
+        np.diff(np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset))
+        for chunk in column.chunks
+        if len(chunk)
+    ]
+    return np.concatenate([np.empty(0, np.int32), *lengths])

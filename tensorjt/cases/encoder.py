@@ -68,8 +68,8 @@ class Encoder:
 
     def _from_dict(self, given: Mapping[Any, Any], carry: Carry) -> Batch:
         names, values = list(given), list(given.values())
-        header = read_header(names, self.names, carry, strict=True)
         columns = [as_column(name, value) for name, value in given.items()]
+        header = read_header(Table(names, columns), self.names, carry)
         cases = _count_cases(names, values, columns)
         length = 1 if cases is None else cases
         shared = {position for position, column in enumerate(columns) if column is None}
@@ -87,10 +87,7 @@ class Encoder:
     def _from_tables(self, data: object, carry: Carry, rows: int | None) -> Iterator[Batch]:
         header = None
         for table in tables(data, self.names, rows):
-            place = f" in {table.file_name}" if table.file_name else ""
-            header = header or read_header(
-                table.names, self.names, carry, strict=table.kind == "python", place=place
-            )
+            header = header or read_header(table, self.names, carry)
             draft = Draft(self._states, self._unobserved.dtype, table)
             draft.add_columns(header.variables)
             yield draft.finish(header)

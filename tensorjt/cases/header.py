@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from tensorjt.cases.table import Table
 from tensorjt.errors import EvidenceError
 from tensorjt.model.labels import Labels
 
@@ -28,16 +29,18 @@ def column_position(columns: Sequence[Hashable], name: Hashable) -> int:
     return Labels(list(map(str, columns)), "column").position(name)
 
 
-def read_header(
-    columns: Sequence[Hashable], names: Labels, carry: Carry, *, strict: bool, place: str = ""
-) -> Header:
-    """Give each column its role. If `strict`, only the columns named in `carry` are carried."""
+def read_header(table: Table, names: Labels, carry: Carry) -> Header:
+    """Give each column its role. A dict's keys are carried only if they are named in `carry`."""
+    columns, strict = table.names, table.kind == "python"
+    place = f" in {table.file_name}" if table.file_name else ""
     named = [carry] if isinstance(carry, str) else () if carry is None else carry
     requested = {column_position(columns, name) for name in named}
     positions: dict[int, int] = {}
     for position, column in enumerate(columns):
-        if names.candidates(column) or (strict and position not in requested):
-            variable = names.position(column, place)
+        found = names.candidates(column)
+        if found or (strict and position not in requested):
+            where = place if found else _first_use(table, position)
+            variable = names.position(column, where)
             if (first := positions.setdefault(variable, position)) != position:
                 raise EvidenceError(
                     f"Variable {names.labels[variable]!r} is given twice{place}, as "
@@ -51,6 +54,14 @@ def read_header(
     if not strict and not variables:
         raise no_variable_error(columns, names, place)
     return Header(variables, tuple(sorted(requested.union(others))))
+
+
+def _first_use(table: Table, position: int) -> str:
+    """In a list of dicts, the first row that has a key."""
+    cells = table.columns[position]
+    if not isinstance(cells, list):
+        return ""
+    return next((table.place(row) for row, cell in enumerate(cells) if cell is not None), "")
 
 
 def no_variable_error(columns: Sequence[Hashable], names: Labels, place: str) -> EvidenceError:

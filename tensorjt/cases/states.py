@@ -92,7 +92,7 @@ class States:
                 f"{len(self)} states {list(self.labels.labels)}."
             )
 
-        def check(valid: NDArray[np.bool_], rule: str) -> None:
+        def check(valid: np.bool_ | NDArray[np.bool_], rule: str) -> None:
             if not valid.all():
                 row = int(valid.argmin())
                 where = f" in row {row}" if value.values.ndim == 2 else ""

@@ -1,6 +1,6 @@
 """Results that are states."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -73,7 +73,7 @@ class Explanation(Result):
         return self._per_case(self._log_joint())
 
     def _layout(self, score: str, values: NDArray[Any]) -> Layout:
-        own = [
+        own: list[tuple[str, Values]] = [
             (free_name(score, self.variables), values),
             *label_columns(self.variables, self.codes),
         ]
@@ -92,6 +92,29 @@ class Explanation(Result):
         return Grid(title, ["variable", "state"], rows, len(self.variables) - len(rows))
 
 
+def ranked_layout(explanations: Sequence[Explanation]) -> Layout:
+    """The results of `top_k` in one table: for each case, a row for each possible rank."""
+    best = explanations[0]
+    log_joints = np.stack([np.atleast_1d(each.log_joint) for each in explanations], axis=1)
+    listed = log_joints > -np.inf
+    listed[:, 0] = True  # An impossible case keeps one row, with no labels.
+    rows, ranks = np.nonzero(listed)
+    codes = np.stack([each.codes for each in explanations], axis=1)[listed]
+    scores = [("rank", ranks + 1), ("log_joint", log_joints[listed])]
+    return _rows_of_cases(best, rows, scores, codes)
+
+
+def _rows_of_cases(
+    result: Result, rows: Integers, numbers: list[tuple[str, NDArray[Any]]], codes: Integers
+) -> Layout:
+    """Several rows for each case. With many cases, `case` says whose each row is."""
+    source = result.batch.source
+    if not result.batch.single:
+        numbers = [("case", rows + source.first_row), *numbers]
+    own = [(free_name(name, result.variables), values) for name, values in numbers]
+    return Layout.after_carried(source, [*own, *label_columns(result.variables, codes)], rows)
+
+
 class Samples(Result, LabelArrays):
     """Draws from the posterior: `result[name]` holds labels on axes ([cases,] draws).
 
@@ -107,12 +130,7 @@ class Samples(Result, LabelArrays):
         """A row for each draw. With many cases, the carried columns and `case` say whose it is."""
         cases, draws, width = self.codes.shape
         rows = np.repeat(np.arange(cases), draws)
-        source = self.batch.source
-        own: list[tuple[str, Values]] = []
-        if not self.batch.single:
-            own.append((free_name("case", self.variables), rows + source.first_row))
-        own += label_columns(self.variables, self.codes.reshape(cases * draws, width))
-        return Layout.after_carried(source, own, rows)
+        return _rows_of_cases(self, rows, [], self.codes.reshape(cases * draws, width))
 
     def grid(self, limit: int | None = None) -> Grid:
         """A row for each draw."""

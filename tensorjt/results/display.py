@@ -96,7 +96,7 @@ class Grid:
 def _text(cell: object) -> str:
     if isinstance(cell, float | np.floating):
         # Fixed decimals line up, but must not pass a small probability off as zero.
-        return f"{cell:.3e}" if 0 < abs(cell) < 1e-4 else f"{cell:.6f}"
+        return f"{cell:.3e}" if 0 < abs(float(cell)) < 1e-4 else f"{cell:.6f}"
     return "" if cell is None else printable(str(cell))
 
 

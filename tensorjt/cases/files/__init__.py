@@ -1,0 +1,50 @@
+"""Files of cases, read in pieces. Each format's module yields Arrow tables of any length."""
+
+import zlib
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+import pyarrow as pa
+
+from tensorjt.cases.table import Table
+from tensorjt.errors import FormatError
+from tensorjt.model.labels import Labels
+
+_READERS = dict.fromkeys([".parquet", ".pq"], "parquet") | dict.fromkeys(
+    [".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "workbook"
+)
+
+
+def read_tables(path: Path, names: Labels, rows: int | None) -> Iterator[Table]:
+    """At least one piece. All but the last have `rows` cases; None asks for the file in one."""
+    reader = import_module(f"{__name__}.{_READERS.get(path.suffix.lower(), 'delimited')}")
+    first_row = 0
+    try:
+        for piece, progress in _regrouped(reader.read(path, names), rows):
+            yield Table(
+                piece.column_names,
+                piece.columns,
+                len(piece),
+                "file",
+                file_name=str(path),
+                first_row=first_row,
+                progress=progress,
+            )
+            first_row += len(piece)
+    except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise FormatError(f"Cannot read {path}: {cause}.") from None
+
+
+def _regrouped(
+    blocks: Iterator[tuple[pa.Table, float]], rows: int | None
+) -> Iterator[tuple[pa.Table, float]]:
+    waiting: list[pa.Table] = []
+    for block, progress in blocks:
+        waiting.append(block)
+        while rows is not None and sum(map(len, waiting)) > rows:
+            joined = pa.concat_tables(waiting)
+            yield joined.slice(0, rows), progress
+            waiting = [joined.slice(rows)]
+    yield pa.concat_tables(waiting), 1.0
