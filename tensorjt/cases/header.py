@@ -11,6 +11,10 @@ from tensorjt.model.labels import Labels
 Carry: TypeAlias = str | Iterable[Hashable] | None
 
 _SIMILAR = 0.8
+# Short words that mean themselves: "date" is no slip for "rate".
+_USUAL_EXTRAS = frozenset(
+    {"case", "date", "day", "id", "key", "name", "note", "row", "time", "year"}
+)
 
 
 @dataclass(frozen=True)
@@ -99,9 +103,9 @@ def _letters(name: str) -> str:
 
 def _one_slip_apart(a: str, b: str) -> bool:
     """Whether one wrong letter or one swap separates two names too short to score as similar."""
-    if len(a) != len(b) or len(a) < 3:
+    if len(a) != len(b) or a in _USUAL_EXTRAS:
         return False
     slips = [i for i in range(len(a)) if a[i] != b[i]]
     if len(slips) == 2:
         return a[slips[0] : slips[1] + 1] == b[slips[1]] + b[slips[0]]
-    return len(slips) == 1 and slips != [0]  # "date" is not a slip for "rate".
+    return len(slips) == 1 and len(a) > 2

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from tensorjt import EvidenceError, TensorJTWarning
+from tensorjt.cases import Encoder
 
 FRAMES = [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, pa.record_batch]
 
@@ -28,6 +29,14 @@ def test_a_misspelt_variable_is_carried_only_on_request(encoder, frame, name):
     with pytest.raises(EvidenceError, match="looks like 'smoke'"):
         encoder.encode(table)
     assert encoder.encode(table, carry=name).source.carried == [name]
+
+
+def test_slips_in_short_names():
+    encoder = Encoder(dict.fromkeys(["x", "lung", "HR", "rate"], ("0", "1")))
+    for slip in "kung", "lnug", "RH":
+        with pytest.raises(EvidenceError, match="looks like"):
+            encoder.encode(pa.table({"x": [0], slip: [0]}))
+    assert encoder.encode(pa.table({"x": [0], "date": [0]})).source.carried == ["date"]
 
 
 def test_a_name_like_a_present_variable_is_carried(encoder, frame):

@@ -1,0 +1,72 @@
+"""The `tensorjt` command."""
+
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from tensorjt.cli import explain, models, query, sample, uai
+from tensorjt.cli.messages import plain_warnings, tell
+from tensorjt.errors import TensorJTError
+
+app = typer.Typer(
+    help="Exact inference in discrete Bayesian and Markov networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    query.query,
+    explain.mpe,
+    sample.sample,
+    explain.impute,
+    models.inspect,
+    models.convert,
+    uai.uai,
+):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tensorjt {version('tensorjt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit. A user's mistake is one message, never a traceback."""
+    try:
+        with plain_warnings(), _terminating_cleanly():
+            app(arguments, prog_name="tensorjt")
+    except TensorJTError as error:
+        tell("error", str(error))
+        sys.exit(1)
+    except MemoryError:
+        tell("error", "Out of memory. Try a lower --max-memory, or fewer targets.")
+        sys.exit(1)
+
+
+@contextmanager
+def _terminating_cleanly() -> Iterator[None]:
+    """Make `kill` unwind the stack as Ctrl-C does, so that a partial file is removed."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

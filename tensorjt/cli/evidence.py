@@ -1,0 +1,65 @@
+"""Evidence from `-e` and `--cases`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tensorjt.cases import Batch, Encoder
+from tensorjt.errors import EvidenceError, OptionError
+from tensorjt.model.labels import Labels
+
+_PIECE_CELLS = 2**22
+_MOST_ROWS = 2**17
+_FEWEST_ROWS = 2**11
+
+
+def piece_rows(width: int, rows_per_case: int = 1) -> int:
+    """How many cases to take at a time, if each gives `rows_per_case` rows of `width` cells."""
+    rows = min(_MOST_ROWS, max(_FEWEST_ROWS, _PIECE_CELLS // max(1, width)))
+    return max(1, rows // max(1, rows_per_case))
+
+
+def batches(
+    encoder: Encoder,
+    findings: list[str] | None,
+    cases: Path | None,
+    carry: list[str] | None,
+    rows: int,
+) -> Iterator[Batch]:
+    """One case, or the pieces of a file with the findings added to every row."""
+    given = encoder.encode(_parse(findings or [], encoder))
+    if cases is None:
+        if carry:
+            raise OptionError("--carry names a column, so it needs --cases.")
+        yield given
+        return
+    for batch in encoder.stream(cases, carry, rows):
+        if both := given.columns & batch.columns:
+            raise EvidenceError(
+                f"Variable {encoder.names.labels[min(both)]!r} is given by -e and also has a "
+                f"column in {cases}. Keep one."
+            )
+        codes = np.maximum(batch.codes, given.codes, order="F") if findings else batch.codes
+        yield replace(batch, codes=codes, log_likelihoods=given.log_likelihoods)
+
+
+def _parse(findings: list[str], encoder: Encoder) -> dict[str, str | set[str]]:
+    evidence: dict[str, str | set[str]] = {}
+    for finding in findings:
+        # Names and states can hold "=" themselves, as in "age=>=65".
+        splits = [(finding[:at], finding[at + 1 :]) for at, c in enumerate(finding) if c == "="]
+        if not splits:
+            raise OptionError(f"Write evidence as VAR=STATE, not {finding!r}.")
+        known = [split for split in splits if encoder.names.candidates(split[0])]
+        written, state = known[-1] if known else splits[0]
+        name = encoder.names.labels[encoder.names.position(written)]
+        if name in evidence:
+            raise EvidenceError(
+                f"Variable {name!r} is given twice. For one of several states, write "
+                f"-e '{name}=A|B'."
+            )
+        is_label = "|" not in state or Labels(encoder.variables[name]).candidates(state)
+        evidence[name] = state if is_label else set(state.split("|"))
+    return evidence

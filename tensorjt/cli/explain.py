@@ -1,0 +1,81 @@
+"""`tensorjt mpe` and `tensorjt impute`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tensorjt.cases import Batch
+from tensorjt.cli import options
+from tensorjt.cli.evidence import batches, piece_rows
+from tensorjt.cli.options import Format, Library, Precision
+from tensorjt.cli.output import Output
+from tensorjt.errors import OptionError
+from tensorjt.results import Explanation
+from tensorjt.results.assignments import ranked_layout
+from tensorjt.results.imputation import imputed_layout
+
+
+def mpe(
+    model: options.Model,
+    evidence: options.Findings = None,
+    cases: options.Cases = None,
+    top_k: Annotated[
+        int | None, Option("--top-k", "-k", metavar="K", min=1, help="The K best, ranked.")
+    ] = None,
+    maximised: Annotated[
+        list[str] | None,
+        Option("--map", metavar="VAR", help="Maximise over these alone, and sum out the others."),
+    ] = None,
+    carry: options.Carry = None,
+    output: options.OutputFile = None,
+    format: options.OutputFormat = None,
+    dtype: options.Dtype = Precision.float64,
+    max_memory: options.MaxMemory = None,
+    backend: options.Backend = Library.auto,
+    effort: options.Effort = 1.0,
+) -> None:
+    """The most probable explanation, the K best, or a marginal MAP."""
+    if top_k and maximised:
+        raise OptionError("--top-k ranks whole assignments, so it cannot be combined with --map.")
+    out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
+    jt = options.compile_model(model, dtype, max_memory, backend, effort)
+    rows = piece_rows(len(jt.encoder.variables), top_k or 1)
+    pieces = batches(jt.encoder, evidence, cases, carry, rows)
+
+    def explain(batch: Batch) -> Explanation:
+        return jt.marginal_map(maximised, batch) if maximised else jt.mpe(batch)
+
+    if top_k:
+        # Where no case of a piece is possible, nothing is ranked, but each case needs its row.
+        ranked = (jt.top_k(batch, k=top_k) or [jt.mpe(batch)] for batch in pieces)
+        out.pieces(map(ranked_layout, ranked))
+    elif cases is None and out.format is Format.table:
+        best = explain(next(pieces))
+        out.grid(replace(best.grid(), title=f"Most probable, log_joint {best.log_joint:.6f}"))
+    else:
+        out.pieces(explain(batch).layout() for batch in pieces)
+
+
+def impute(
+    model: options.Model,
+    file: Annotated[
+        Path | None, Argument(metavar="[CASES]", help="The file of cases, as with --cases.")
+    ] = None,
+    cases: options.Cases = None,
+    carry: options.Carry = None,
+    output: options.OutputFile = None,
+    format: options.OutputFormat = None,
+    dtype: options.Dtype = Precision.float64,
+    max_memory: options.MaxMemory = None,
+    backend: options.Backend = Library.auto,
+    effort: options.Effort = 1.0,
+) -> None:
+    """Fill a table's empty cells from each row's most probable explanation."""
+    if (file is None) == (cases is None):
+        raise OptionError("Name one file of cases: tensorjt impute MODEL --cases FILE.")
+    out = Output(output, format, Format.csv, [model, file, cases])
+    jt = options.compile_model(model, dtype, max_memory, backend, effort)
+    pieces = batches(jt.encoder, None, file or cases, carry, piece_rows(len(jt.encoder.variables)))
+    out.pieces(imputed_layout(jt.mpe(batch)) for batch in pieces)

@@ -1,0 +1,73 @@
+"""`tensorjt inspect` and `tensorjt convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tensorjt
+from tensorjt.cli import options
+from tensorjt.cli.options import Library, Precision
+from tensorjt.cli.output import Output
+from tensorjt.errors import OptionError
+from tensorjt.results.display import printable
+
+
+def inspect(
+    model: options.Model,
+    variables: Annotated[
+        bool, Option("--variables", help="List the variables and states.")
+    ] = False,
+    tree: Annotated[bool, Option("--tree", help="List the cliques and separators.")] = False,
+    plan: Annotated[bool, Option("--plan", help="List each message's einsum and path.")] = False,
+    order: Annotated[
+        str | None,
+        Option("--order", metavar="HEURISTIC", help="Such as min-fill; by default, a search."),
+    ] = None,
+    architecture: Annotated[
+        str, Option("--architecture", metavar="NAME", help="shafer-shenoy or hugin.")
+    ] = "shafer-shenoy",
+    dtype: options.Dtype = Precision.float64,
+    max_memory: options.MaxMemory = None,
+    effort: options.Effort = 1.0,
+) -> None:
+    """What inference on a model will cost, before any table is allocated."""
+    jt = options.compile_model(
+        model, dtype, max_memory, Library.auto, effort, order=order, architecture=architecture
+    )
+    lines = str(jt).split("\n")
+    if variables:
+        lines += ["", "Variables"]
+        lines += [f"  {name}: {', '.join(states)}" for name, states in jt.encoder.variables.items()]
+    if tree:
+        lines += ["", "Cliques"]
+        lines += [f"  {i}: {', '.join(clique)}" for i, clique in enumerate(jt.tree.cliques)]
+        lines += ["", "Separators"]
+        links = zip(jt.tree.edges, jt.tree.separators, strict=True)
+        lines += [f"  {i} - {j}: {', '.join(separator)}" for (i, j), separator in links]
+    if plan:
+        lines += ["", *str(jt.plan).split("\n")]
+    Output(None).text(map(printable, lines))
+
+
+def convert(
+    model: options.Model,
+    destination: Annotated[
+        Path | None, Argument(metavar="[OUTPUT]", help="The file to write, as with -o.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The file to write.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option("--format", metavar="NAME", help="By default, from the name of the output."),
+    ] = None,
+    encoding: Annotated[
+        str | None, Option("--encoding", metavar="NAME", help="That of MODEL, if it is not UTF-8.")
+    ] = None,
+) -> None:
+    """Save a model in another format, or refuse if that would lose anything."""
+    path = destination or output
+    if path is None or (destination and output):
+        raise OptionError("Name one file to write: tensorjt convert MODEL OUTPUT.")
+    tensorjt.save(options.load_model(model, encoding), path, format)

@@ -1,0 +1,114 @@
+"""The arguments that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import tensorjt
+from tensorjt.model import Network
+
+
+class Format(StrEnum):
+    """How results are written."""
+
+    table = "table"
+    csv = "csv"
+    tsv = "tsv"
+    json = "json"
+    parquet = "parquet"
+    xlsx = "xlsx"
+
+
+class Precision(StrEnum):
+    """The floats to compute in."""
+
+    float64 = "float64"
+    float32 = "float32"
+
+
+class Library(StrEnum):
+    """The array library to compute with."""
+
+    auto = "auto"
+    jax = "jax"
+    numpy = "numpy"
+
+
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A model file, or 'example' for a small built-in network.")
+]
+Findings = Annotated[
+    list[str] | None,
+    Option(
+        "--evidence",
+        "-e",
+        metavar="VAR=STATE",
+        help="An observation, or VAR=A|B for one of several states. Repeat for more.",
+    ),
+]
+Cases = Annotated[
+    Path | None,
+    Option("--cases", metavar="FILE", help="A CSV, TSV, Parquet or Excel file with a row a case."),
+]
+Carry = Annotated[
+    list[str] | None,
+    Option(
+        "--carry", metavar="COLUMN", help="Copy a column that looks like a variable to the output."
+    ),
+]
+Targets = Annotated[
+    list[str] | None,
+    Option(
+        "--target",
+        "-t",
+        metavar="VAR",
+        help="A variable to report; all by default. Repeat for more.",
+    ),
+]
+OutputFile = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+]
+OutputFormat = Annotated[
+    Format | None,
+    Option("--format", case_sensitive=False, help="By default, from the name of the output."),
+]
+Dtype = Annotated[Precision, Option("--dtype", help="The floats to compute in.")]
+MaxMemory = Annotated[
+    str | None,
+    Option("--max-memory", metavar="SIZE", help="Working memory for inference, such as 4GB."),
+]
+Backend = Annotated[
+    Library, Option("--backend", help="auto compiles with JAX as soon as that pays.")
+]
+Effort = Annotated[
+    float, Option("--effort", min=0, help="How long to search for a plan; 1 is usual.")
+]
+
+
+def load_model(model: str, encoding: str | None = None) -> Network:
+    """The network that a MODEL argument names."""
+    if model == "example" and not Path(model).is_file():
+        return tensorjt.example()
+    return tensorjt.load(model, encoding=encoding)
+
+
+def compile_model(
+    model: str,
+    dtype: Precision,
+    max_memory: str | None,
+    backend: Library,
+    effort: float,
+    **options: Any,
+) -> Any:
+    """Load and compile a MODEL argument."""
+    return tensorjt.compile(
+        load_model(model),
+        dtype=dtype.value,
+        max_memory=max_memory,
+        backend=backend.value,
+        effort=effort,
+        **options,
+    )

@@ -1,0 +1,109 @@
+"""Where results go, and in what format."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from tensorjt.atomic import replacing
+from tensorjt.cli.messages import progress_bar
+from tensorjt.cli.options import Format
+from tensorjt.errors import FormatError, OptionError
+from tensorjt.results.display import Grid
+from tensorjt.results.layout import Layout
+from tensorjt.results.writers import write_pieces
+
+_SUFFIXES = {f".{format}": format for format in Format if format is not Format.table} | {
+    ".txt": Format.table,
+    ".pq": Format.parquet,
+}
+
+
+class Output:
+    """Standard output, or a file that appears only when it is complete."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        format: Format | None = None,
+        default: Format = Format.table,
+        inputs: Iterable[str | Path | None] = (),
+    ) -> None:
+        self.path = None if path == Path("-") else path
+        self.format = format or self._format_by_name() or default
+        self._on_terminal = self.path is None and sys.stdout.isatty()
+        if self._on_terminal and self.format in (Format.parquet, Format.xlsx):
+            raise OptionError(f"A terminal cannot show {self.format}. Name a file with -o.")
+        for read in filter(None, inputs):
+            if path and path.is_file() and os.path.exists(read) and path.samefile(read):
+                raise OptionError(
+                    f"The output would replace the input {read}. Choose another name."
+                )
+
+    def _format_by_name(self) -> Format | None:
+        if self.path is None:
+            return None
+        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
+        if suffix and suffix not in _SUFFIXES:
+            raise OptionError(
+                f"The name {self.path} does not say which format to write. End it with one of "
+                f"{', '.join(_SUFFIXES)}, or pass --format."
+            )
+        return _SUFFIXES.get(suffix)
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        if self.path is None:
+            with _standard_output() as stream:
+                yield stream
+            return
+        with replacing(self.path) as temporary, temporary.open("wb") as file:
+            if self.path.suffix.lower() != ".gz":
+                yield file
+                return
+            import gzip
+
+            with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
+                yield cast(BinaryIO, packed)
+
+    def text(self, lines: Iterable[str]) -> None:
+        """Write lines as they are."""
+        with self._opened() as stream:
+            stream.write("".join(f"{line}\n" for line in lines).encode())
+
+    def grid(self, grid: Grid) -> None:
+        """Write a table for people, with Rich on a terminal."""
+        if self._on_terminal:
+            from rich.console import Console
+
+            Console().print(grid.rich())
+        else:
+            self.text([grid.text()])
+
+    def pieces(self, pieces: Iterable[Layout], rows: int | None = None) -> None:
+        """Write a table. Progress is by `rows` if their number is known, else by the input file."""
+        with progress_bar(not self._on_terminal) as report, self._opened() as stream:
+
+            def reported() -> Iterator[Layout]:
+                done = 0
+                for piece in pieces:
+                    yield piece
+                    done += len(piece)
+                    report(done, done / rows if rows else piece.table.progress)
+
+            write_pieces(reported(), stream, self.format)
+
+
+@contextmanager
+def _standard_output() -> Iterator[BinaryIO]:
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python flushes again at exit, and would print a second complaint.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
+            sys.exit(141)
+        raise FormatError(f"Cannot write the output: {error.strerror or error}.") from None

@@ -1,0 +1,58 @@
+"""`tensorjt query`."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from tensorjt.cli import options
+from tensorjt.cli.evidence import batches, piece_rows
+from tensorjt.cli.options import Format, Library, Precision
+from tensorjt.cli.output import Output
+from tensorjt.errors import TooLargeError
+from tensorjt.results import Marginals
+
+
+def query(
+    model: options.Model,
+    evidence: options.Findings = None,
+    cases: options.Cases = None,
+    targets: options.Targets = None,
+    carry: options.Carry = None,
+    output: options.OutputFile = None,
+    format: options.OutputFormat = None,
+    dtype: options.Dtype = Precision.float64,
+    max_memory: options.MaxMemory = None,
+    backend: options.Backend = Library.auto,
+    effort: options.Effort = 1.0,
+) -> None:
+    """Posterior marginals and ln P(evidence), for one case or a file of them."""
+    out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
+    jt = options.compile_model(model, dtype, max_memory, backend, effort, targets=targets or None)
+    names, variables = jt.encoder.names, jt.encoder.variables
+    wanted = [names.labels[names.position(name)] for name in targets] if targets else variables
+    # The input counts too, or a few targets of a wide model would make the pieces huge.
+    width = sum(len(variables[name]) for name in wanted) + len(variables) // 2
+    results = map(jt.marginals, batches(jt.encoder, evidence, cases, carry, piece_rows(width)))
+    if cases is None and out.format is Format.table:
+        _show(next(results), out)
+    elif cases is None and out.format is Format.json:
+        _dump(next(results), out)
+    else:
+        out.pieces(result.layout() for result in results)
+
+
+def _show(result: Marginals, out: Output) -> None:
+    grid = result.grid()
+    # Evidence can make a Markov network easy while its normaliser stays out of reach.
+    with suppress(TooLargeError):
+        grid = replace(grid, title=f"{grid.title}, log_evidence {result.log_evidence:.6f}")
+    out.grid(grid)
+
+
+def _dump(result: Marginals, out: Output) -> None:
+    from tensorjt.results.writers.records import as_json
+
+    marginals = {
+        name: dict(zip(states, result[name].tolist(), strict=True))
+        for name, states in result.variables.items()
+    }
+    out.text([as_json({"log_evidence": result.log_evidence, "marginals": marginals})])
