@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from tensorjt.formats import rows
+from tensorjt.formats import plain_bif, rows
 from tensorjt.formats.builder import Builder, unsupported
 from tensorjt.formats.numbers import spelled
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner, unquoted
@@ -18,6 +18,11 @@ _DISCRETE = re.compile(r"\s*+(?i:discrete)\s*+(?:\[\s*+([0-9]{1,9})\s*+\])?\s*+\
 def read(source: Source) -> BayesianNetwork:
     """Parse a BIF file."""
     scanner = Scanner(source, SLASH_COMMENTS)
+    return plain_bif.read(scanner.text) or read_in_full(scanner)
+
+
+def read_in_full(scanner: Scanner) -> BayesianNetwork:
+    """Parse any dialect, token by token."""
     builder = Builder(scanner.error)
     blocks = []
     # A few writers close the network's block at the end of the file, and a few have none.

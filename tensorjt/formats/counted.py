@@ -77,7 +77,11 @@ class Numbers:
 
     def integer(self, what: str, below: int = _LARGEST_EXACT) -> int:
         """Take one whole number."""
-        return self.integers(1, what, below)[0]
+        value: float = self._values.item(self.at) if self.at < len(self._values) else below
+        if value >= below or value % 1:
+            return self.integers(1, what, below)[0]  # It says what is wrong.
+        self.at += 1
+        return int(value)
 
     def finish(self) -> None:
         """Check that nothing is left over."""

@@ -44,7 +44,7 @@ def read(source: Source) -> BayesianNetwork:
     nodes = []
     while not scanner.accept("}"):
         if not scanner.accept("node"):
-            scanner.statement()
+            scanner.skip_setting()
         elif (node := _Node(scanner)).kind == "nature":
             builder.declare(node.name, _states(builder, node), node.at)
             nodes.append(node)

@@ -39,7 +39,7 @@ def read(source: Source) -> BayesianNetwork:
         elif in_class:
             scanner.name("'node', 'potential' or '}'")
             scanner.expect("=")
-            scanner.statement()
+            scanner.skip_setting()
         else:
             raise scanner.unexpected("'node' or 'potential'")
     scanner.accept("}")

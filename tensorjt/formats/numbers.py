@@ -1,7 +1,6 @@
 """Numbers to and from text, exactly and in bulk."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,13 +11,7 @@ from tensorjt.model.tables import Floats
 _PIECE = re.compile(r".{1,1000000}\S*", re.DOTALL)
 
 
-def to_floats(words: Sequence[str]) -> Floats:
-    """The numbers that `words` spell. Raises ValueError if one is not a number."""
-    return np.fromiter(map(float, words), np.float64, len(words))
-
-
-def is_number(word: str) -> bool:
-    """Whether a file may use `word` as a number."""
+def _is_number(word: str) -> bool:
     try:
         float(word)
     except ValueError:
@@ -40,11 +33,11 @@ def parse_numbers(text: str) -> Floats:
     for piece in _PIECE.finditer(text):
         try:
             if "_" not in piece[0]:
-                pieces.append(to_floats(piece[0].split()))
+                pieces.append(np.fromiter(map(float, piece[0].split()), np.float64))
                 continue
         except ValueError:
             pass
-        word = next(word for word in re.finditer(r"\S+", piece[0]) if not is_number(word[0]))
+        word = next(word for word in re.finditer(r"\S+", piece[0]) if not _is_number(word[0]))
         raise NotANumberError(word[0], piece.start() + word.start())
     return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0), *pieces])
 

@@ -23,7 +23,8 @@ def from_pyagrum(model: Any) -> Network:
     if not isinstance(model, gum.BayesNet):
         tensors = [model.factor(scope) for scope in sorted(model.factors(), key=sorted)]
         return MarkovNetwork(states, [Factor(t.names[::-1], t.toarray()) for t in tensors])
-    cpts = {name: model.cpt(name) for name in states}
+    # Without the copy, `toarray` gives uninitialised memory for noisy and aggregator nodes.
+    cpts = {name: gum.Tensor(model.cpt(name)) for name in states}
     return BayesianNetwork(
         CPT(name, states[name], cpt.toarray(), cpt.names[:0:-1]) for name, cpt in cpts.items()
     )

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.formats.builder import Builder
-from tensorjt.formats.numbers import to_floats
 from tensorjt.formats.scanner import STRING, Scanner, Span, labels
 from tensorjt.model.tables import Floats
 
 _BAR = re.compile(rf'((?:[^"|]++|{STRING})*+)\|(.*)', re.DOTALL)
 # Some writers leave out a property's semicolon, and it must not swallow the next line.
 _PROPERTY = re.compile(rf'(?:[^";\n]++|{STRING})*+;?')
+_COLON_AFTER_KEY = re.compile(r"\)\s*+:")
 _LONGEST_SPLIT = 2**24
 
 
@@ -68,32 +68,34 @@ def add_table(
         {str(i): i for i in range(count)} if keys_are_positions else builder.positions(parent)
         for parent, count in zip(block.parents, shape, strict=False)
     ]
-    table = _by_columns(block.body.text, keys, shape)
-    if table is None:
+    if found := plain_rows(_COLON_AFTER_KEY.sub(")", block.body.text), keys, shape[-1]):
+        table = np.reshape(found[1], (-1, shape[-1]))[np.argsort(found[0])].reshape(shape)
+    else:
         table = _by_statements(scanner, builder, block, keys, shape)
     builder.add(block.child, block.parents, table, block.body.at)
 
 
-def _by_columns(
-    text: str, keys: Sequence[Mapping[str, int]], shape: tuple[int, ...]
-) -> Floats | None:
-    """Read the usual body, one plain row for each key, by slicing a single list of words.
+def plain_rows(
+    body: str, keys: Sequence[Mapping[str, int]], states: int
+) -> tuple[list[int], list[float]] | None:
+    """Each row's place in the table and all the numbers, from one plain row for each key.
 
-    This is several times faster than `_by_statements`, which takes over on anything else,
-    mistakes included.
+    It slices the columns out of a single list of words, which is several times faster than
+    `_by_statements`. That takes over on anything else, mistakes included.
     """
-    if '"' in text or len(text) > _LONGEST_SPLIT:
+    if '"' in body or len(body) > _LONGEST_SPLIT:
         return None
-    words = (
-        text.replace(",", " ").replace(")", " ) ").replace(";", " ; ").replace("(", "( ").split()
-    )
-    count = math.prod(shape[:-1])
+    spaced = body.replace(",", " ").replace("(", " ( ").replace(")", " ) ").replace(";", " ; ")
+    words = spaced.split()
+    count = math.prod(map(len, keys))
     lead = len(keys) + 2 if keys else 1
-    width = lead + shape[-1] + 1
-    marks = {0: "(", lead - 1: ")", width - 1: ";"} if keys else {0: "table", width - 1: ";"}
-    if len(words) != count * width:
-        return None
-    if any(words[column::width].count(mark) != count for column, mark in marks.items()):
+    width = lead + states + 1
+    if not (
+        len(words) == count * width
+        and words[::width].count("(" if keys else "table") == count
+        and words[lead - 1 :: width].count(")" if keys else "table") == count
+        and words[width - 1 :: width].count(";") == count
+    ):
         return None
     rows = [0] * count
     try:
@@ -103,14 +105,11 @@ def _by_columns(
         del words[width - 1 :: width]
         for dropped in range(1, lead + 1):
             del words[:: width - dropped]
-        values = to_floats(words)
+        numbers = list(map(float, words))
     except (KeyError, ValueError):
         return None
-    if len(set(rows)) < count or "_" in "".join(words):
-        return None
-    table = np.empty((count, shape[-1]))
-    table[rows] = values.reshape(count, -1)
-    return table.reshape(shape)
+    is_plain = len(set(rows)) == count and "_" not in "".join(words)
+    return (rows, numbers) if is_plain else None
 
 
 def _by_statements(

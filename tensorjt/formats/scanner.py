@@ -142,6 +142,16 @@ class Scanner:
                 raise self.error(message, span.at + group.start())
         return self.numbers(span)
 
+    def skip_setting(self) -> None:
+        """Take a statement about the whole network, which must not hide a node."""
+        setting = self.statement()
+        for match in re.finditer(
+            rf"{STRING}|\b(node|decision|utility)\s++\w++\s*+\{{", setting.text
+        ):
+            if match[1]:
+                message = "This node is inside another statement. Is a ';' missing before it?"
+                raise self.error(message, setting.at + match.start())
+
     def skip_block(self) -> None:
         """Take a block in braces, whatever it holds."""
         self.expect("{")

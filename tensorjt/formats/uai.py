@@ -89,7 +89,7 @@ def _default_name(index: int, scope: list[int], is_bayesian: bool) -> str:
 def _stored_names(
     source: Source, text: str, cards: list[int], tables: int
 ) -> tuple[Variables, list[str]] | None:
-    start = text.rfind(_NAMES_COMMENT)
+    start = text.find(_NAMES_COMMENT)
     if start < 0:
         return None
     try:
@@ -169,4 +169,5 @@ def read_query(path: FilePath, net: Network) -> list[str]:
     names = list(net.variables)
     query = numbers.integers(numbers.integer("the query's size"), "a query variable", len(names))
     numbers.finish()
-    return [names[variable] for variable in query]
+    with numbers.located():
+        return list(variable_names([names[variable] for variable in query], "The query"))

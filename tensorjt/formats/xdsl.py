@@ -22,14 +22,14 @@ def read(source: Source) -> BayesianNetwork:
     builder = Builder(source.error)
     elements = root.one("nodes").children
     temporal = [element for dynamic in root.all("dynamic") for element in dynamic.children]
-    for element in (*elements, *temporal):
-        is_dynamic = "dynamic" in element.attributes or "order" in element.attributes
+    for index, element in enumerate((*elements, *temporal)):
+        is_dynamic = "dynamic" in element.attributes or index >= len(elements)
         if is_dynamic or element.tag not in ("cpt", "deterministic", "noisymax"):
             kind = "dynamic" if is_dynamic else element.tag
             raise source.error(unsupported(_id(element), kind), element.line)
     for element in _in_saved_order(elements):
         builder.declare(_id(element), [_id(state) for state in element.all("state")], element.line)
-    for element in (*elements, *temporal):
+    for element in elements:
         _add(builder, element)
     return builder.network()
 
@@ -41,15 +41,12 @@ def _id(element: Element) -> str:
 
 
 def _in_saved_order(elements: list[Element]) -> list[Element]:
-    by_position = {
-        saved.text: element
-        for element in elements
-        for saved in element.all("property")
-        if saved.attributes.get("id") == _FILE_ORDER
-    }
-    ordered = [by_position.get(str(position)) for position in range(len(elements))]
-    unique = {id(element): element for element in ordered if element}
-    return list(unique.values()) if len(unique) == len(elements) else elements
+    def saved(element: Element) -> str:
+        return "".join(p.text for p in element.all("property") if _id(p) == _FILE_ORDER)
+
+    by_position = {saved(element): element for element in elements}
+    positions = list(map(str, range(len(elements))))
+    return [by_position[p] for p in positions] if by_position.keys() == set(positions) else elements
 
 
 def _add(builder: Builder, element: Element) -> None:

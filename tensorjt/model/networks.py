@@ -10,11 +10,11 @@ from typing import NoReturn, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorjt.errors import ModelError
+from tensorjt.errors import EvidenceError, ModelError
 from tensorjt.model.factor_graph import FactorGraph
 from tensorjt.model.labels import Labels, States, repeated, state_labels
 from tensorjt.model.noisy import NoisyMax
-from tensorjt.model.tables import CPT, Factor, Floats
+from tensorjt.model.tables import CPT, Factor, Floats, Table
 
 Value = TypeVar("Value")
 
@@ -70,44 +70,47 @@ class Network(ABC):
         """The same structure with the named tables replaced."""
 
     def _check_tables(self) -> None:
-        first_use: dict[str, tuple[Floats, bool]] = {}
+        counts = {name: len(states) for name, states in self.variables.items()}
+        first_use: dict[str | None, Table] = {}
         for factor in self.factors:
-            for name in factor.variables:
-                if name not in self.variables:
-                    nearest = ", ".join(map(repr, Labels(list(self.variables)).nearest(name, 3)))
+            shape = tuple(map(counts.get, factor.variables))
+            if factor.shape != shape:
+                raise self._misfit(factor, shape)
+            for table in _parameters(factor):
+                first = first_use.setdefault(table.name, table)
+                if first is not table and _differ(first, table):
                     raise ModelError(
-                        f"Table {factor.name!r} uses the variable {name!r}, which the network "
-                        f"does not define. Nearest choices: {nearest}."
-                    )
-            shape = tuple(len(self.variables[name]) for name in factor.variables)
-            if isinstance(factor, NoisyMax):
-                actual = (*map(len, factor.links), len(factor.leak))
-                parts = {name: (values, False) for name, values in factor.parts.items()}
-            else:
-                actual = factor.values.shape
-                parts = {str(factor.name): (factor.values, factor.is_log)}
-            if actual != shape:
-                raise ModelError(
-                    f"Table {factor.name!r} has shape {actual}, but its variables "
-                    f"{factor.variables} need {shape}."
-                )
-            for name, part in parts.items():
-                if (first := first_use.setdefault(name, part)) is not part and _differ(first, part):
-                    raise ModelError(
-                        f"The tables named {name!r} are one shared parameter, but the one on "
+                        f"The tables named {table.name!r} are one shared parameter, but the one on "
                         f"{factor.variables} differs. Make them equal or name them apart."
                     )
+
+    def _misfit(self, factor: CPT | NoisyMax | Factor, shape: tuple[int | None, ...]) -> ModelError:
+        if None not in shape:
+            return ModelError(
+                f"Table {factor.name!r} has shape {factor.shape}, but its variables "
+                f"{factor.variables} need {shape}."
+            )
+        name = factor.variables[shape.index(None)]
+        nearest = ", ".join(map(repr, Labels(list(self.variables)).nearest(name, 3)))
+        return ModelError(
+            f"Table {factor.name!r} uses the variable {name!r}, which the network does not "
+            f"define. Nearest choices: {nearest}."
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.variables)} variables, {len(self.factors)} tables)"
 
 
-def _differ(first: tuple[Floats, bool], second: tuple[Floats, bool]) -> bool:
-    (a, a_is_log), (b, b_is_log) = first, second
-    if a_is_log == b_is_log or a.shape != b.shape:
-        return not np.array_equal(a, b)
-    logs, values = (a, b) if a_is_log else (b, a)
-    return not np.allclose(np.exp(logs), values, rtol=1e-12, atol=0)
+def _parameters(factor: CPT | NoisyMax | Factor) -> Iterable[CPT | Factor]:
+    if isinstance(factor, NoisyMax):
+        return [Factor.of_checked((), values, name) for name, values in factor.parts.items()]
+    return (factor,)
+
+
+def _differ(a: Table, b: Table) -> bool:
+    if a.is_log == b.is_log or a.shape != b.shape:
+        return not np.array_equal(a.values, b.values)
+    return not np.allclose(a.table, b.table, rtol=1e-12, atol=0)
 
 
 def _all_of(items: Iterable[Value], kinds: tuple[type, ...], place: str) -> tuple[Value, ...]:
@@ -157,6 +160,8 @@ class BayesianNetwork(Network):
         cpts = list(self.factors)
         for given, state in interventions.items():
             position = names.position(given)
+            if cpts[position] is not self.factors[position]:
+                raise EvidenceError(f"The intervention sets {names.labels[position]!r} twice.")
             variable, states = cpts[position].variable, cpts[position].states
             table = np.zeros(len(states))
             table[Labels(states, f"state of {variable!r}").position(state)] = 1

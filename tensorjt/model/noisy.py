@@ -14,6 +14,14 @@ from tensorjt.model.tables import Floats, checked_values, normalised_rows, varia
 MAX_EXPANDED_ENTRIES = 2**26
 
 
+def _by_parent(given: Mapping[str, ArrayLike], variable: str) -> Mapping[str, ArrayLike]:
+    if not isinstance(given, Mapping):
+        raise ModelError(
+            f"The noisy table of {variable!r} needs a dict with a key for each parent."
+        )
+    return given
+
+
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class NoisyMax:
     """A variable that takes the strongest of the states drawn by each parent and by a leak.
@@ -43,6 +51,7 @@ class NoisyMax:
     ) -> None:
         variable = str(variable)
         labels = state_labels(variable, states)
+        links = _by_parent(links, variable)
 
         def rows(given: ArrayLike, axes: int, part: str) -> Floats:
             place = f"The {part} of {variable!r}"
@@ -70,6 +79,11 @@ class NoisyMax:
         return (*self.parents, self.variable)
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the full table."""
+        return (*map(len, self.links), len(self.states))
+
+    @property
     def parts(self) -> dict[str, Floats]:
         """The learnable tables by name: `name[0]`, `name[1]`, ... and last `name[leak]`."""
         links = {f"{self.name}[{index}]": link for index, link in enumerate(self.links)}
@@ -85,7 +99,7 @@ class NoisyMax:
     @property
     def table(self) -> Floats:
         """The equivalent full table, with axes (*parents, variable)."""
-        entries = math.prod(len(link) for link in self.links) * len(self.states)
+        entries = math.prod(self.shape)
         if entries > MAX_EXPANDED_ENTRIES:
             raise TooLargeError(
                 f"The full table of {self.variable!r} would have 2^{math.log2(entries):.0f} "
@@ -124,7 +138,7 @@ class NoisyOr(NoisyMax):
             return np.stack([1 - chance, chance], axis=-1)
 
         links = {}
-        for parent, chance in causes.items():
+        for parent, chance in _by_parent(causes, variable).items():
             link = off_and_on(chance, f"cause {parent!r}")
             links[parent] = link if link.ndim > 1 else np.stack([[1.0, 0.0], link])
         super().__init__(variable, states, links, off_and_on(leak, "leak"), name=name)

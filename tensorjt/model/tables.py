@@ -44,7 +44,7 @@ def checked_values(given: ArrayLike, is_log: bool, place: str) -> Floats:
         if values.dtype.kind == "c":
             raise TypeError("its entries are complex")
         values = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ModelError(f"{place} is not a rectangular array of real numbers: {error}") from None
     valid = values < np.inf if is_log else (values >= 0) & (values < np.inf)
     if not valid.all():
@@ -56,7 +56,8 @@ def checked_values(given: ArrayLike, is_log: bool, place: str) -> Floats:
 
 def normalised_rows(values: Floats, is_log: bool, place: str) -> Floats:
     """Rescale the rows that miss 1 by rounding, and refuse those that miss it by more."""
-    sums = (_exp(values) if is_log else values).sum(axis=-1, keepdims=True)
+    with np.errstate(over="ignore"):
+        sums = (np.exp(values) if is_log else values).sum(axis=-1, keepdims=True)
     miss = np.abs(sums - 1)
     worst = miss.max(initial=0)
     if worst <= _FLOAT_ROUNDING:
@@ -74,7 +75,9 @@ def normalised_rows(values: Floats, is_log: bool, place: str) -> Floats:
 
 def variable_names(names: Iterable[object], place: str) -> tuple[str, ...]:
     """Distinct names as strings. A lone string is one name, not a list of letters."""
-    if isinstance(names, set | frozenset) or not isinstance(names, Iterable):
+    if not isinstance(names, (list, tuple)) and (
+        isinstance(names, set | frozenset) or not isinstance(names, Iterable)
+    ):
         raise ModelError(f"{place} needs a list of variable names, not {names!r}.")
     result = (names,) if isinstance(names, str) else tuple(map(str, names))
     if len(set(result)) < len(result):
@@ -109,6 +112,11 @@ class Table:
                 f"{place} has shape {values.shape}, but needs one axis for each of {variables}."
             )
         vars(self).update(variables=variables, values=values, is_log=log_table is not None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of states of each of `variables`."""
+        return self.values.shape
 
     @property
     def table(self) -> Floats:
@@ -186,6 +194,23 @@ class CPT(Table):
             name=variable if name is None else str(name),
             values=normalised_rows(self.values, self.is_log, place),
         )
+
+    @classmethod
+    def of_checked(
+        cls, variables: tuple[str, ...], states: tuple[str, ...], table: Floats
+    ) -> "CPT":
+        """Wrap a read-only table that is known to be valid, for readers that check in bulk."""
+        cpt = object.__new__(cls)
+        vars(cpt).update(
+            variables=variables,
+            values=table,
+            is_log=False,
+            variable=variables[-1],
+            states=states,
+            parents=variables[:-1],
+            name=variables[-1],
+        )
+        return cpt
 
     def __repr__(self) -> str:
         return f"CPT({self.variable!r}, {list(self.states)}, parents={list(self.parents)})"
