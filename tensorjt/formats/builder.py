@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorjt.errors import FormatError, ModelError
 from tensorjt.formats.limits import Allowance
+from tensorjt.formats.source import check_decoded
 from tensorjt.model import CPT, BayesianNetwork, NoisyMax
 from tensorjt.model.labels import Labels, state_labels
 from tensorjt.model.tables import Floats
@@ -60,15 +61,8 @@ class Builder:
         """Add a variable."""
         if name in self.states:
             raise self.error(f"Variable {name!r} is declared twice; keep one.", at)
-        try:
-            "".join((name, *states)).encode()
-        except UnicodeEncodeError:
-            raise self.error(
-                f"The name or a state of {name!r} is not UTF-8 text. Save the file as UTF-8, or "
-                "pass its encoding, such as encoding='latin-1'.",
-                at,
-            ) from None
         with Located(self.error, at):
+            check_decoded(name, states)
             self.states[name] = state_labels(name, states)
         self._declared_at[name] = at
 

@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tensorjt.errors import ModelError
 from tensorjt.formats.limits import Allowance
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import Source, check_decoded
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, Network, NoisyMax
 from tensorjt.model.labels import repeated
 from tensorjt.model.tables import Floats
@@ -65,19 +65,25 @@ def _strings(holder: object, key: str) -> list[str]:
     strings = _field(holder, key, list)
     if not all(isinstance(item, str) for item in strings):
         raise ModelError(f"The field {key!r} must list only strings.")
-    try:
-        "".join((key, *strings)).encode()
-    except UnicodeEncodeError:
-        raise ModelError(f"The field {key!r} is not UTF-8 text. Pass its encoding.") from None
     return strings
+
+
+def _variables(document: dict[str, Any]) -> Variables:
+    # A list, not an object, because tools that sort keys would reorder the variables.
+    variables: Variables = {}
+    for entry in _field(document, "variables", list):
+        name, states = _field(entry, "name", str), _strings(entry, "states")
+        check_decoded(name, states)
+        if variables.setdefault(name, states) is not states:
+            raise ModelError(f"Variable {name!r} is declared twice; keep one.")
+    return variables
 
 
 def _network(document: dict[str, Any]) -> Network:
     kind = _field(document, "kind", str)
     if kind not in ("bayesian", "markov"):
         raise ModelError(f"The field 'kind' is {kind!r}, but must be 'bayesian' or 'markov'.")
-    declared = _field(document, "variables", dict)
-    variables = {name: _strings(declared, name) for name in declared}
+    variables = _variables(document)
     allowance = Allowance()
     factors, nodes = [], []
     for index, entry in enumerate(_field(document, "tables", list)):
@@ -135,15 +141,15 @@ def _array(holder: object, key: str, shape: list[int], allowance: Allowance) -> 
 def write(net: Network) -> Iterator[str]:
     """The lines of a JSON model: one for each variable, and one for each table."""
     kind = "bayesian" if isinstance(net, BayesianNetwork) else "markov"
-    yield f'{{\n"format": "tensorjt",\n"version": {VERSION},\n"kind": "{kind}",\n"variables": {{'
-    yield ",\n".join(f"  {_dump(name)}: {_dump(states)}" for name, states in net.variables.items())
-    yield '},\n"tables": ['
-    yield ",\n".join(f"  {_dump(_entry(factor))}" for factor in net.factors)
+    yield f'{{\n"format": "tensorjt",\n"version": {VERSION},\n"kind": "{kind}",\n"variables": ['
+    yield _lines({"name": name, "states": states} for name, states in net.variables.items())
+    yield '],\n"tables": ['
+    yield _lines(map(_entry, net.factors))
     yield "]\n}"
 
 
-def _dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+def _lines(entries: Iterable[object]) -> str:
+    return ",\n".join(f"  {json.dumps(entry, ensure_ascii=False)}" for entry in entries)
 
 
 def _entry(factor: CPT | NoisyMax | Factor) -> dict[str, object]:

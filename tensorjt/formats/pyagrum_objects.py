@@ -22,11 +22,11 @@ def from_pyagrum(model: Any) -> Network:
     states = {variable.name(): variable.labels() for variable in variables}
     if not isinstance(model, gum.BayesNet):
         tensors = [model.factor(scope) for scope in sorted(model.factors(), key=sorted)]
-        return MarkovNetwork(states, [Factor(t.names[::-1], t.toarray()) for t in tensors])
-    # Without the copy, `toarray` gives uninitialised memory for noisy and aggregator nodes.
-    cpts = {name: gum.Tensor(model.cpt(name)) for name in states}
+        return MarkovNetwork(states, [Factor(t.names[::-1], t.tolist()) for t in tensors])
+    cpts = {name: model.cpt(name) for name in states}
+    # Not `toarray`, which gives uninitialised memory for noisy and aggregator nodes.
     return BayesianNetwork(
-        CPT(name, states[name], cpt.toarray(), cpt.names[:0:-1]) for name, cpt in cpts.items()
+        CPT(name, states[name], cpt.tolist(), cpt.names[:0:-1]) for name, cpt in cpts.items()
     )
 
 

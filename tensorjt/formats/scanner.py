@@ -145,12 +145,12 @@ class Scanner:
     def skip_setting(self) -> None:
         """Take a statement about the whole network, which must not hide a node."""
         setting = self.statement()
-        for match in re.finditer(
-            rf"{STRING}|\b(node|decision|utility)\s++\w++\s*+\{{", setting.text
-        ):
+        for match in re.finditer(rf"{STRING}|\b(states|parents|probs|data)\s*+=", setting.text):
             if match[1]:
-                message = "This node is inside another statement. Is a ';' missing before it?"
-                raise self.error(message, setting.at + match.start())
+                raise self.error(
+                    f"Found {match[1]!r} outside a node. Is 'node' misspelt, or a ';' missing?",
+                    setting.at + match.start(),
+                )
 
     def skip_block(self) -> None:
         """Take a block in braces, whatever it holds."""

@@ -3,9 +3,10 @@
 import io
 import os
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tensorjt.errors import FormatError, OptionError
+from tensorjt.errors import FormatError, ModelError, OptionError
 from tensorjt.formats import limits
 
 FilePath = str | os.PathLike[str]
@@ -54,6 +55,17 @@ class Source:
         """An error that names this file, and the line if there is one."""
         place = self.path if line is None else f"{self.path}, line {line}"
         return FormatError(f"{place}: {message}")
+
+
+def check_decoded(name: str, states: Sequence[str]) -> None:
+    """Refuse a variable whose name or labels hold bytes that `Source.text` could not decode."""
+    try:
+        "".join((name, *states)).encode()
+    except UnicodeEncodeError:
+        raise ModelError(
+            f"The name or a state of {name!r} is not UTF-8 text. Save the file as UTF-8, or pass "
+            "its encoding, such as encoding='latin-1'."
+        ) from None
 
 
 def file_name(path: FilePath) -> str:

@@ -88,7 +88,7 @@ def write(net: Network) -> Iterator[str]:
     by_name = {node.variable: node for node in nodes(net, "XDSL")}
     position = {name: index for index, name in enumerate(by_name)}
     # GeNIe needs parents before children. Where that moves nodes, each records its place.
-    in_order = all(position[p] < position[name] for name in by_name for p in by_name[name].parents)
+    in_order = isinstance(net, BayesianNetwork) and net.parents_come_first
     sorter = TopologicalSorter({name: node.parents for name, node in by_name.items()})
     yield f'{xml_tree.DECLARATION}\n<smile version="1.0" id="unnamed">\n  <nodes>'
     for name in by_name if in_order else sorter.static_order():

@@ -54,8 +54,7 @@ class Network(ABC):
         """Each table's values, by its name."""
         values: dict[str, Floats] = {}
         for factor in self.factors:
-            is_noisy = isinstance(factor, NoisyMax)
-            values.update(factor.parts if is_noisy else {str(factor.name): factor.table})
+            values.update((str(table.name), table.table) for table in _parameters(factor))
         tables = _Tables(values)
         tables.noisy = {node.name: node for node in self.factors if isinstance(node, NoisyMax)}
         return tables
@@ -134,7 +133,8 @@ class BayesianNetwork(Network):
             raise ModelError(f"Variable {twice!r} has two CPTs; keep one.")
         self._check_tables()
         try:
-            TopologicalSorter(self.parents).prepare()
+            if not self.parents_come_first:
+                TopologicalSorter(self.parents).prepare()
         except CycleError as error:
             cycle = " -> ".join(map(repr, error.args[1]))
             raise ModelError(f"The network has a cycle: {cycle}. Remove one arc.") from None
@@ -153,6 +153,16 @@ class BayesianNetwork(Network):
     def parents(self) -> Mapping[str, tuple[str, ...]]:
         """Each variable's parents, in the order of its table's axes."""
         return _Frozen({cpt.variable: cpt.parents for cpt in self.factors})
+
+    @property
+    def parents_come_first(self) -> bool:
+        """Whether `variables` lists every variable after its parents."""
+        seen: set[str] = set()
+        for cpt in self.factors:
+            if not seen.issuperset(cpt.parents):
+                return False
+            seen.add(cpt.variable)
+        return True
 
     def do(self, interventions: Mapping[str, object]) -> "BayesianNetwork":
         """The network in which each given variable is cut from its parents and set to a state."""

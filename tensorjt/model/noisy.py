@@ -134,7 +134,7 @@ class NoisyOr(NoisyMax):
             place = f"The {part} of {variable!r}"
             chance = checked_values(given, False, place)
             if (chance > 1).any():
-                raise ModelError(f"{place} is {given}, but a chance is at most 1.")
+                raise ModelError(f"{place} is {chance}, but a chance is at most 1.")
             return np.stack([1 - chance, chance], axis=-1)
 
         links = {}

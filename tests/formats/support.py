@@ -183,7 +183,8 @@ node wet {
 </nodes></smile>
 """,
     "json": """{"format": "tensorjt", "version": 1, "kind": "bayesian",
-"variables": {"rain": ["no", "yes"], "hose": ["off", "low", "high"], "wet": ["no", "yes"]},
+"variables": [{"name": "rain", "states": ["no", "yes"]}, {"name": "hose",
+  "states": ["off", "low", "high"]}, {"name": "wet", "states": ["no", "yes"]}],
 "tables": [
   {"name": "wet", "variables": ["rain", "hose", "wet"],
    "table": [1, 0, 0.6, 0.4, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9, 0.05, 0.95]},
