@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
 from typing import Any
 
@@ -71,6 +72,7 @@ class Encoder:
         columns = [as_column(name, value) for name, value in given.items()]
         header = read_header(Table(names, columns), self.names, carry)
         cases = _count_cases(names, values, columns)
+        _check_alignment(names, columns)
         length = 1 if cases is None else cases
         shared = {position for position, column in enumerate(columns) if column is None}
         for position in shared.intersection(header.carried):
@@ -108,6 +110,19 @@ def _count_cases(names: list[Any], values: list[Any], columns: list[Any]) -> int
             "each case, with None where it is unobserved; a set means one of these states."
         )
     return next(iter(lengths), None)
+
+
+def _check_alignment(names: list[Any], columns: list[Any]) -> None:
+    """Columns are paired by position, where pandas would pair them by index."""
+    series = [
+        (n, column) for n, column in zip(names, columns, strict=True) if hasattr(column, "iloc")
+    ]
+    for (first, a), (second, b) in pairwise(series):
+        if not a.index.equals(b.index):
+            raise EvidenceError(
+                f"The Series of {first!r} and {second!r} have different indexes. "
+                "Put them in one DataFrame, or call .to_numpy() to pair them by position."
+            )
 
 
 def _row_as_dict(row: Any) -> dict[Any, Any]:

@@ -19,6 +19,8 @@ class Codes:
     __slots__ = ("array",)
 
     def __init__(self, array: Any) -> None:
+        if isinstance(array, np.ndarray) and hasattr(array, "mask"):
+            array = np.where(array.mask, np.int8(-1), array)
         try:
             # Whatever has a dtype is kept as it is, because a JAX tracer cannot be converted.
             self.array: Any = array if hasattr(array, "dtype") else np.asarray(array)
@@ -51,6 +53,11 @@ class StateWeights:
 
     def __init__(self, values: ArrayLike) -> None:
         kind = type(self).__name__
+        if any(axis.dtype.kind != "i" for axis in getattr(values, "axes", [])[-1:]):
+            raise EvidenceError(
+                f"{kind} goes by the order of the states, and would ignore pandas labels. "
+                "Put the entries in that order, and call .to_numpy()."
+            )
         try:
             array = np.asarray(values).astype(np.float64, casting="same_kind")
         except (TypeError, ValueError):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorjt.cases.table import Column, Table
 from tensorjt.errors import EvidenceError
+from tensorjt.formats.source import file_name
 from tensorjt.model.labels import Labels
 
 
@@ -17,7 +18,7 @@ def tables(data: Any, names: Labels, rows: int | None) -> Iterator[Table]:
     if isinstance(data, str | PathLike):
         from tensorjt.cases.files import read_tables
 
-        yield from read_tables(Path(data), names, rows)
+        yield from read_tables(Path(file_name(data)), names, rows)
     elif isinstance(data, list | tuple | Iterator):
         yield _from_records(list(data), names)
     else:

@@ -72,6 +72,7 @@ def test_no_cases(encoder, empty):
         (np.zeros((2, 3), int), "bare array"),
         ([[0, 0, 0]], "Codes"),
         (3, "not int"),
+        ({"smoke": pd.Series(["no"], [7]), "grade": pd.Series([1])}, "different indexes"),
         (Codes([0.0, 1.0, 1.0]), "integers"),
         (Codes([0, 1]), r"shape \(2,\)"),
         (Codes([[0, 0, 0], [2, 0, 0]]), "'smoke' in row 1 is 2"),
@@ -104,6 +105,16 @@ def test_codes_act_as_an_array():
     codes = Codes([[0, 1], [1, -1], [0, 0]])
     assert len(codes) == 3
     assert np.asarray(codes[1:]).tolist() == [[1, -1], [0, 0]]
+
+
+def test_masked_codes_are_unobserved(encoder):
+    codes = Codes(np.ma.array([1, 1, 1], np.uint8, mask=[0, 1, 0]))
+    assert encoder.encode(codes).codes.tolist() == [[1, -1, 1]]
+
+
+def test_labelled_weights_are_not_taken_by_position():
+    with pytest.raises(EvidenceError, match="ignore pandas labels"):
+        Likelihood(pd.Series({"yes": 0.9, "no": 0.1}))
 
 
 def test_codes_hold_a_tracer():
