@@ -48,9 +48,7 @@ def mpe(
         return jt.marginal_map(maximised, batch) if maximised else jt.mpe(batch)
 
     if top_k:
-        # Where no case of a piece is possible, nothing is ranked, but each case needs its row.
-        ranked = (jt.top_k(batch, k=top_k) or [jt.mpe(batch)] for batch in pieces)
-        out.pieces(map(ranked_layout, ranked))
+        out.pieces(ranked_layout(jt.top_k(batch, k=top_k)) for batch in pieces)
     elif cases is None and out.format is Format.table:
         best = explain(next(pieces))
         out.grid(replace(best.grid(), title=f"Most probable, log_joint {best.log_joint:.6f}"))

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import tensorjt
 from tensorjt.model import Network
+from tensorjt.queries import CompiledNetwork
 
 
 class Format(StrEnum):
@@ -102,7 +103,7 @@ def compile_model(
     backend: Library,
     effort: float,
     **options: Any,
-) -> Any:
+) -> CompiledNetwork:
     """Load and compile a MODEL argument."""
     return tensorjt.compile(
         load_model(model),

@@ -27,10 +27,9 @@ def query(
     """Posterior marginals and ln P(evidence), for one case or a file of them."""
     out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
     jt = options.compile_model(model, dtype, max_memory, backend, effort, targets=targets or None)
-    names, variables = jt.encoder.names, jt.encoder.variables
-    wanted = [names.labels[names.position(name)] for name in targets] if targets else variables
+    variables = jt.model.variables
     # The input counts too, or a few targets of a wide model would make the pieces huge.
-    width = sum(len(variables[name]) for name in wanted) + len(variables) // 2
+    width = sum(len(variables[name]) for name in jt.targets) + len(variables) // 2
     results = map(jt.marginals, batches(jt.encoder, evidence, cases, carry, piece_rows(width)))
     if cases is None and out.format is Format.table:
         _show(next(results), out)
