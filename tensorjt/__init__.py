@@ -15,12 +15,15 @@ from tensorjt.errors import (
 )
 from tensorjt.formats import example, from_pgmpy, from_pyagrum, load, save, to_pgmpy, to_pyagrum
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
+from tensorjt.queries import Calibration, CompiledNetwork, compile
 from tensorjt.results import Explanation, Joint, Marginals, Samples
 
 __all__ = [
     "CPT",
     "BayesianNetwork",
+    "Calibration",
     "Codes",
+    "CompiledNetwork",
     "EvidenceError",
     "Explanation",
     "Factor",
@@ -41,6 +44,7 @@ __all__ = [
     "TensorJTError",
     "TensorJTWarning",
     "TooLargeError",
+    "compile",
     "example",
     "from_pgmpy",
     "from_pyagrum",

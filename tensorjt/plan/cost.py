@@ -1,0 +1,25 @@
+"""What a step costs, in seconds for one case on one core.
+
+The figures are rough rates of a desktop processor. Only their ratios matter, and only to speed.
+"""
+
+MULTIPLY_ADD = 0.08e-9
+"""Inside a dense matrix product."""
+ENTRY = 1.6e-9
+"""Reading or writing one entry of a dense tensor, with its share of the transposes."""
+TERM = 0.35e-9
+"""One product of a packed circuit, in compiled code."""
+ROW = 0.5e-9
+"""Writing one sum of a packed circuit."""
+DENSE_STEP = 5e-6
+"""Starting a dense step."""
+
+
+def dense_seconds(multiply_adds: float, entries: float) -> float:
+    """A step run as a dense einsum that reads and writes `entries`."""
+    return MULTIPLY_ADD * multiply_adds + ENTRY * entries
+
+
+def packed_seconds(terms: float, rows: float) -> float:
+    """A step run as `terms` products that are not zero, summed into `rows`."""
+    return TERM * terms + ROW * rows

@@ -1,0 +1,132 @@
+"""A query as a flat list of pairwise steps on numbered tensors, called slots."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from tensorjt.graph import Scope
+from tensorjt.plan.cost import dense_seconds
+from tensorjt.plan.problem import Leaf, Window
+from tensorjt.plan.tables import CONSTANTS
+
+
+class Op(IntEnum):
+    """What a step does with its two operands."""
+
+    SUM = 0
+    """Multiply, and sum the axes that the result lacks."""
+    MAX = 1
+    """Multiply, and maximise over those axes. Only in log-space."""
+    DIVIDE = 2
+    """Divide, with x / 0 = 0."""
+    ADD = 3
+
+
+class Form:
+    """A step's einsum with its axes numbered from 0. Equal forms are mostly one object."""
+
+    def __init__(self, left: Scope, right: Scope, out: Scope, dims: Scope) -> None:
+        self.left, self.right, self.out, self.dims = left, right, out, dims
+        self.size = math.prod(dims)
+        self.entries = sum(math.prod(self.shape(axes)) for axes in (left, right, out))
+        self.seconds = dense_seconds(self.size, self.entries) if self.size < 2**512 else math.inf
+
+    def shape(self, axes: Scope) -> Scope:
+        """The lengths of some axes."""
+        return tuple(map(self.dims.__getitem__, axes))
+
+
+shared_form = lru_cache(maxsize=8192)(Form)
+
+
+class Step(NamedTuple):
+    """`out = op(left, right)`."""
+
+    op: Op
+    out: int
+    left: int
+    right: int
+    form: Form
+
+
+class Input(NamedTuple):
+    """Where a leaf's entries begin, in the shared vector or in the one that each case has."""
+
+    per_case: bool
+    start: int
+
+
+class Output(NamedTuple):
+    """A slot that the caller gets, and its place in the result."""
+
+    slot: int
+    window: Window
+
+
+@dataclass(eq=False)
+class Program:
+    """Steps, and all that is needed to feed them and to read them.
+
+    The first slots are the constants `ZERO`, `ONE` and `FLOOR`; the problem's leaves follow.
+    """
+
+    scopes: list[Scope] = field(default_factory=lambda: [()] * CONSTANTS)
+    shapes: list[Scope] = field(default_factory=lambda: [()] * CONSTANTS)
+    steps: list[Step] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=lambda: [Input(False, c) for c in range(CONSTANTS)])
+    sources: list[Leaf] = field(default_factory=list)
+    """The leaves that fill the two input vectors, in order, without repeats."""
+    inward: list[Step] = field(default_factory=list)
+    """The steps that make Z. They form a tree."""
+    twins: dict[int, int] = field(default_factory=dict)
+    """For a slot, an inward slot whose irrelevant entries are irrelevant in it too."""
+    origins: dict[int, int] = field(default_factory=dict)
+    """For a slot, an inward slot whose step has the same products."""
+    finish: int = 0
+    """The first step that only prepares outputs."""
+    checks: list[int] = field(default_factory=list)
+    """Scalar slots: Z, an upper bound on Z, then each scale that was divided out of both."""
+    log_floor: float = -math.inf
+    """The most that underflow can take from one entry between two rescalings."""
+    outputs: list[Output] = field(default_factory=list)
+    result_size: int = 0
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The entries of each slot."""
+        return list(map(math.prod, self.shapes))
+
+    @cached_property
+    def results(self) -> list[int]:
+        """The slots that a run returns."""
+        return [*self.checks, *(output.slot for output in self.outputs)]
+
+    @cached_property
+    def multiply_adds(self) -> int:
+        """For one case, if no zero is skipped."""
+        return sum(step.form.size for step in self.steps)
+
+    @cached_property
+    def seconds(self) -> float:
+        """An estimate for one case, as dense steps."""
+        return sum(step.form.seconds for step in self.steps)
+
+    @cached_property
+    def peak_entries(self) -> int:
+        """The most entries that one case holds at a time, as dense steps."""
+        sizes = self.sizes
+        returned = sum(map(sizes.__getitem__, self.results))
+        needed = {*self.results, *range(len(self.inputs))}
+        live, peak = returned, 2 * returned
+        for _, out, left, right, form in reversed(self.steps):
+            for operand in (left, right):
+                if operand not in needed:
+                    needed.add(operand)
+                    live += sizes[operand]
+            # Operands may be transposed, and a sum in log-space has temporaries.
+            peak = max(peak, live + form.entries + 2 * sizes[out])
+            live -= sizes[out] * (out in needed)
+        per_case = (size for size, given in zip(sizes, self.inputs, strict=False) if given.per_case)
+        return peak + 2 * sum(per_case)

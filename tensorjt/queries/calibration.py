@@ -1,0 +1,83 @@
+"""A calibrated junction tree: every belief and every message."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch
+from tensorjt.graph import JunctionTree, Scope
+from tensorjt.model.tables import Floats
+from tensorjt.plan.query import Query
+from tensorjt.queries.core import Core
+from tensorjt.results.result import Deferred
+
+Table = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """Tables on axes ([cases,] *variables), ordered as in `tree`. Each sums to 1."""
+
+    tree: JunctionTree[str]
+    cliques: list[Table]
+    separators: list[Table]
+    messages: dict[tuple[int, int], Table]
+    """`messages[i, j]` goes from clique i to its neighbour j, over their separator."""
+    _log_evidence: Callable[[], Floats]
+    _is_single: bool
+
+    @property
+    def log_evidence(self) -> Any:
+        """ln P(evidence)."""
+        return float(self._log_evidence()[0]) if self._is_single else self._log_evidence()
+
+    def is_calibrated(self, tolerance: float | None = None) -> bool:
+        """Whether each separator's belief is the marginal of both its cliques' beliefs."""
+        if tolerance is None:
+            tolerance = 1e4 * float(np.finfo(self.cliques[0].dtype).eps)
+        for edge, names, belief in zip(
+            self.tree.edges, self.tree.separators, self.separators, strict=True
+        ):
+            for clique in edge:
+                variables = self.tree.cliques[clique]
+                axes = [i - len(variables) for i, name in enumerate(variables) if name not in names]
+                marginal = self.cliques[clique].sum(axis=tuple(axes))
+                if not np.allclose(marginal, belief, rtol=0, atol=tolerance, equal_nan=True):
+                    return False
+        return True
+
+    def __repr__(self) -> str:
+        return f"Calibration({len(self.cliques)} cliques, {len(self.messages)} messages)"
+
+
+def calibrate(core: Core, tree: JunctionTree[str], batch: Batch) -> tuple[Floats, Calibration]:
+    """ln Z, and the calibration of the general tree."""
+    cards, numbered = core.graph.cards, core.engine.plan.tree
+    with core.naming_variables():
+        program = core.engine.calibration.program
+    log_z, flat = core.posteriors(Query("calibration"), batch, program.result_size)
+    windows = (output.window for output in program.outputs)
+
+    def next_table(scope: Scope) -> Table:
+        start, axes = next(windows)
+        stored = [cards[v] if v in axes else 1 for v in scope]
+        shape = [cards[v] for v in scope]
+        table = flat[:, start : start + math.prod(stored)].reshape(len(flat), *stored)
+        if stored != shape:
+            table = np.broadcast_to(table, (len(flat), *shape)) * (
+                math.prod(stored) / math.prod(shape)
+            )
+        return table[0] if batch.single else table
+
+    cliques = list(map(next_table, numbered.cliques))
+    separators, messages = [], {}
+    for (child, parent), scope in zip(numbered.edges, numbered.separators, strict=True):
+        separators.append(next_table(scope))
+        messages[child, parent] = next_table(scope)
+        messages[parent, child] = next_table(scope)
+    log_evidence = Deferred(core.normalised(log_z))
+    return log_z, Calibration(tree, cliques, separators, messages, log_evidence, batch.single)

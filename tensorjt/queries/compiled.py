@@ -1,0 +1,288 @@
+"""`compile`, and the object that it returns."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tensorjt.cases import Batch, Codes, Encoder, Evidence
+from tensorjt.cases.header import Carry
+from tensorjt.errors import EvidenceError, ModelError, OptionError, TooLargeError
+from tensorjt.graph import HEURISTICS, JunctionTree, Scope
+from tensorjt.model import Network
+from tensorjt.model.labels import Labels
+from tensorjt.model.tables import Floats
+from tensorjt.plan.query import Query
+from tensorjt.plan.slicing import magnitude
+from tensorjt.queries.calibration import Calibration, calibrate
+from tensorjt.queries.core import Core, Names, whole_number
+from tensorjt.queries.jeffrey import with_likelihoods
+from tensorjt.queries.parameters import with_tables
+from tensorjt.queries.report import MessagePlan, summary
+from tensorjt.results import Explanation, Joint, Marginals, Samples, imputed
+from tensorjt.runtime.maxima import most_probable
+from tensorjt.runtime.options import Options, byte_count, float_name, one_of
+from tensorjt.runtime.readers import expected_counts
+from tensorjt.runtime.sampling import sample
+
+if TYPE_CHECKING:
+    from tensorjt.queries.jax_functions import JaxFunctions
+
+
+def compile(
+    model: Network,
+    *,
+    targets: Names | None = None,
+    dtype: DTypeLike = "float64",
+    max_memory: str | float | None = None,
+    order: str | Iterable[str] | None = None,
+    architecture: str = "shafer-shenoy",
+    backend: str = "auto",
+    effort: float = 1.0,
+) -> "CompiledNetwork":
+    """Prepare a network for queries. Plans are made when they are first needed.
+
+    Args:
+        targets: The variables whose marginals are wanted. Evidence anywhere still counts.
+        dtype: `float64` or `float32`.
+        max_memory: Working memory, such as `"4GB"`. By default at most a third of what is free.
+        order: An elimination heuristic, or every variable in order. By default it is searched.
+        architecture: `shafer-shenoy` or `hugin`.
+        backend: `jax`, `numpy`, or `auto`, which jits as soon as that pays.
+        effort: Scales the time that the search for a plan may take.
+    """
+    if not isinstance(model, Network):
+        raise ModelError(f"compile takes a network, such as tjt.load(path) returns, not {model!r}.")
+    options = Options(
+        float_name(dtype),
+        byte_count(max_memory),
+        _order(model, order),
+        architecture,
+        backend,
+        effort,
+    )
+    core = Core(model, options)
+    everything = tuple(range(len(model.variables)))
+    return CompiledNetwork(core, everything if targets is None else core.numbers(targets))
+
+
+def _order(model: Network, order: str | Iterable[str] | None) -> str | Scope | None:
+    if order is None:
+        return None
+    if isinstance(order, str) or not isinstance(order, Iterable):
+        one_of("order, unless it is a list of variables,", order, HEURISTICS)
+        return order
+    names = list(model.variables)
+    numbers = tuple(map(Labels(names).position, order))
+    if sorted(numbers) != list(range(len(names))):
+        wrong = next(name for v, name in enumerate(names) if numbers.count(v) != 1)
+        raise OptionError(f"order must list every variable once, and does not so list {wrong!r}.")
+    return numbers
+
+
+class CompiledNetwork:
+    """Exact queries on one network, for one case or many, from any number of threads.
+
+    Every query takes any kind of evidence, and `carry`: columns to copy to the output.
+    """
+
+    def __init__(self, core: Core, targets: Scope) -> None:
+        self.core = core
+        self._marginals = Query(variables=targets)
+        self._target_states = core.states(targets)
+        self._target_size = sum(map(len, self._target_states.values()))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CompiledNetwork, (self.core, self._marginals.variables)
+
+    @property
+    def model(self) -> Network:
+        """The network."""
+        return self.core.model
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The variables that `marginals` returns."""
+        return tuple(self._target_states)
+
+    @property
+    def encoder(self) -> Encoder:
+        """Turns evidence into integers; `encoder.stream` reads a file in pieces."""
+        return self.core.encoder
+
+    @cached_property
+    def tree(self) -> JunctionTree[str]:
+        """The junction tree of the whole network."""
+        tree, names = self.core.engine.plan.tree, self.core.names
+        return JunctionTree(tuple(tuple(names[v] for v in c) for c in tree.cliques), tree.edges)
+
+    @cached_property
+    def plan(self) -> MessagePlan:
+        """Each message of `tree` as an einsum, with its contraction path."""
+        return MessagePlan.of(self.core)
+
+    def encode(self, evidence: Evidence, carry: Carry = ()) -> Codes:
+        """Hard evidence as state positions, which later queries need not match again."""
+        batch = self.encoder.encode(evidence, carry)
+        for variable in (*batch.log_likelihoods, *batch.jeffrey):
+            raise EvidenceError(
+                f"Codes hold one state or none, but {self.core.names[variable]!r} has a set or "
+                "weights. Pass such evidence to the query itself."
+            )
+        if "jax" in sys.modules:  # It registers Codes, so that a caller's jit can take them.
+            import_module("tensorjt.queries.jax_inputs")
+        return Codes(batch.codes[0] if batch.single else batch.codes)
+
+    def _batch(self, evidence: Evidence, carry: Carry) -> Batch:
+        return with_likelihoods(self.core, self.encoder.encode(evidence, carry))
+
+    def marginals(self, evidence: Evidence = None, *, carry: Carry = ()) -> Marginals:
+        """The posterior of each target, and ln P(evidence)."""
+        core, batch = self.core, self._batch(evidence, carry)
+        log_z, probabilities = core.posteriors(self._marginals, batch, self._target_size)
+        core.check_possible(log_z, batch)
+        return Marginals(self._target_states, probabilities, core.normalised(log_z), batch)
+
+    def log_partition(self, evidence: Evidence = None, *, carry: Carry = ()) -> Any:
+        """ln of the unnormalised sum over all assignments that agree with the evidence."""
+        batch = self._batch(evidence, carry)
+        return _per_case(self.core.log_partition(batch), batch)
+
+    def log_evidence(self, evidence: Evidence = None, *, carry: Carry = ()) -> Any:
+        """ln P(evidence), which is -inf if it is impossible."""
+        batch = self._batch(evidence, carry)
+        return _per_case(self.core.normalised(self.core.log_partition(batch))(), batch)
+
+    def calibrate(self, evidence: Evidence = None, *, carry: Carry = ()) -> Calibration:
+        """The belief of every clique and separator of `tree`, and every message."""
+        batch = self._batch(evidence, carry)
+        log_z, calibration = calibrate(self.core, self.tree, batch)
+        self.core.check_possible(log_z, batch)
+        return calibration
+
+    def joint(self, variables: Names, evidence: Evidence = None, *, carry: Carry = ()) -> Joint:
+        """The joint posterior of any variables."""
+        core, numbers = self.core, self.core.numbers(variables)
+        shape = [core.graph.cards[variable] for variable in numbers]
+        if (size := math.prod(shape)) > core.options.budget // 4:
+            raise TooLargeError(
+                f"The joint of these {len(shape)} variables has {magnitude(size)} entries and takes "
+                f"{magnitude(8 * size)} bytes, too many for max_memory. Ask for fewer, or use "
+                "sample or top_k."
+            )
+        batch = self._batch(evidence, carry)
+        log_z, probabilities = core.posteriors(Query("joint", numbers), batch, size)
+        core.check_possible(log_z, batch)
+        return Joint(core.states(numbers), probabilities, core.normalised(log_z), batch)
+
+    def mpe(self, evidence: Evidence = None, *, carry: Carry = ()) -> Explanation:
+        """The most probable assignment of all the variables."""
+        return self._explanations(None, self._batch(evidence, carry), 1)[0]
+
+    def top_k(
+        self, evidence: Evidence = None, k: int = 5, *, carry: Carry = ()
+    ) -> list[Explanation]:
+        """The `k` most probable assignments, best first, or as many as are possible."""
+        return self._explanations(None, self._batch(evidence, carry), whole_number("k", k, 1))
+
+    def marginal_map(
+        self, variables: Names, evidence: Evidence = None, *, carry: Carry = ()
+    ) -> Explanation:
+        """The most probable assignment of `variables`, with all others summed out."""
+        return self._explanations(variables, self._batch(evidence, carry), 1)[0]
+
+    def impute(self, table: Evidence, *, carry: Carry = ()) -> Any:
+        """The table with its missing cells filled by each row's most probable assignment."""
+        return imputed(self.mpe(table, carry=carry))
+
+    def _explanations(self, names: Names | None, batch: Batch, k: int) -> list[Explanation]:
+        core = self.core
+        variables = tuple(range(core.graph.visible)) if names is None else core.numbers(names)
+        k = min(k, math.prod(core.graph.cards[variable] for variable in variables))
+        core.check_result(k * len(batch) * (len(variables) + 8), 1 if k == 1 else 24)
+        with core.naming_variables():
+            scores, codes = most_probable(core.engine, core.tables, variables, batch, k)
+        core.check_possible(scores[0], batch)
+        states = core.states(variables)
+        return [
+            Explanation(states, codes[:, rank].T, score, core.normalised(score), batch)
+            for rank, score in enumerate(scores)
+            if rank == 0 or score.max(initial=-np.inf) > -np.inf
+        ]
+
+    def sample(
+        self,
+        n: int,
+        evidence: Evidence = None,
+        seed: int | np.random.Generator | None = 0,
+        *,
+        carry: Carry = (),
+    ) -> Samples:
+        """`n` exact draws from each case's posterior. With no evidence, simulated data."""
+        core, batch, n = self.core, self._batch(evidence, carry), whole_number("n", n, 0)
+        if not isinstance(seed, np.random.Generator | None):
+            seed = whole_number("seed", seed, 0)
+        core.check_result(n * len(batch) * core.graph.visible, 1)
+        with core.naming_variables():
+            log_z, codes = sample(core.engine, core.tables, batch, n, np.random.default_rng(seed))
+        core.check_possible(log_z, batch)
+        return Samples(self.model.variables, codes.transpose(1, 2, 0), batch)
+
+    def expected_counts(
+        self, evidence: Evidence, weights: ArrayLike | None = None, *, carry: Carry = ()
+    ) -> tuple[dict[str, Floats], Floats]:
+        """Each table's posterior summed over the possible cases, and ln Z for each case.
+
+        These are EM's sufficient statistics, and the gradient of the sum of ln Z by `params`.
+        """
+        core, batch = self.core, self._batch(evidence, carry)
+        given = np.broadcast_to(np.asarray(1.0 if weights is None else weights, float), len(batch))
+        with core.naming_variables():
+            log_z, counts = expected_counts(core.engine, core.tables, batch, given)
+        return core.by_table(counts), log_z
+
+    @property
+    def params(self) -> dict[str, Floats]:
+        """Each table's log-potentials, by name; zeros are -inf."""
+        graph, dtype = self.core.graph, self.core.options.dtype
+        return {name: graph.log_tables[t].astype(dtype) for name, t in graph.parameters.items()}
+
+    @cached_property
+    def jax(self) -> "JaxFunctions":
+        """The queries as pure, differentiable functions of `params`."""
+        from tensorjt.queries.jax_functions import JaxFunctions
+
+        return JaxFunctions(self.core, self._marginals.variables)
+
+    def trainable(
+        self, frozen: Names = ()
+    ) -> tuple[dict[str, Any], Callable[[Mapping[str, Any]], dict[str, Any]]]:
+        """Finite leaves for an optimiser, and the function that makes `params` of them.
+
+        It keeps the zeros and the `frozen` tables, and normalises the rows of each CPT.
+        """
+        from tensorjt.queries.jax_functions import trainable
+
+        return trainable(self.core, frozen)
+
+    def with_params(self, params: Mapping[str, ArrayLike]) -> "CompiledNetwork":
+        """The same plans with some or all of the tables replaced."""
+        core = self.core
+        model = with_tables(core, params)
+        return CompiledNetwork(Core(model, core.options, core.engine), self._marginals.variables)
+
+    def __str__(self) -> str:
+        rows = summary(self.core, self._marginals)
+        return "\n".join(f"{label:<24}{value}" for label, value in rows)
+
+    def __repr__(self) -> str:
+        return f"CompiledNetwork({self.model!r})"
+
+
+def _per_case(values: Floats, batch: Batch) -> Any:
+    return float(values[0]) if batch.single else values

@@ -1,0 +1,175 @@
+"""What every query starts from: a network, its engine, and the checks that all share."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch, Encoder
+from tensorjt.errors import (
+    EvidenceError,
+    ImpossibleEvidenceError,
+    ImpossibleRowsWarning,
+    ModelError,
+    OptionError,
+    TooLargeError,
+)
+from tensorjt.graph import Scope
+from tensorjt.model import Network
+from tensorjt.model.labels import repeated
+from tensorjt.model.tables import Floats
+from tensorjt.plan.query import Query
+from tensorjt.plan.slicing import DoesNotFitError, magnitude
+from tensorjt.plan.tables import CONSTANTS, Tables
+from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.machine import free_memory
+from tensorjt.runtime.options import Options
+from tensorjt.runtime.readers import posteriors
+
+Names = str | Iterable[str]
+
+
+class Core:
+    """A network in integers, with the way back to its names."""
+
+    def __init__(self, model: Network, options: Options, related: Engine | None = None) -> None:
+        self.model, self.options, self._related = model, options, related
+        self.encoder = Encoder(model.variables)
+        self.graph = model.factor_graph
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Core, (self.model, self.options)
+
+    @cached_property
+    def tables(self) -> Tables:
+        """The tables, as the runtime reads them."""
+        return Tables(self.graph)
+
+    @cached_property
+    def engine(self) -> Engine:
+        """The plans. Those of a related network serve, unless they skip a zero that is gone."""
+        related = self._related
+        if related is None:
+            return Engine(self.tables, self.options)
+        if (self.tables.possible <= related.tables.possible).all():
+            return related
+        return Engine(self.tables, self.options, related.known_plan)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Every variable's name. The helpers of a noisy table are named after it."""
+        names = list(self.model.variables)
+        owner = {}
+        for scope in reversed(self.graph.scopes):
+            for variable in scope:
+                owner.setdefault(variable, owner.get(scope[-1], scope[-1]))
+        helpers = range(self.graph.visible, len(self.graph.cards))
+        return names + [f"{names[owner[helper]]}#{helper}" for helper in helpers]
+
+    def numbers(self, names: Names) -> Scope:
+        """The positions of distinct variables. A set has no order, so it gets the network's."""
+        given = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        numbers = tuple(map(self.encoder.names.position, given))
+        if len(set(numbers)) < len(numbers):
+            twice = repeated(self.names[number] for number in numbers)
+            raise EvidenceError(f"The variable {twice!r} is named twice; name it once.")
+        return tuple(sorted(numbers)) if isinstance(names, set | frozenset) else numbers
+
+    def states(self, variables: Scope) -> dict[str, tuple[str, ...]]:
+        """The labels of some variables, by name."""
+        names, states = self.encoder.names.labels, self.model.variables
+        return {names[variable]: states[names[variable]] for variable in variables}
+
+    def by_table(self, flat: Floats) -> dict[str, Floats]:
+        """Split the last axis, which has every table's entries, into the named tables."""
+        starts, tables = self.tables.starts, self.graph.log_tables
+        return {
+            name: flat[..., starts[t] - CONSTANTS : starts[t + 1] - CONSTANTS].reshape(
+                flat.shape[:-1] + tables[t].shape
+            )
+            for name, t in self.graph.parameters.items()
+        }
+
+    def posteriors(self, query: Query, batch: Batch, size: int) -> tuple[Floats, NDArray[Any]]:
+        """ln Z, and `size` probabilities for each case."""
+        self.check_result(len(batch) * size, np.dtype(self.options.dtype).itemsize)
+        with self.naming_variables():
+            return posteriors(self.engine, self.tables, query, batch, size)
+
+    def log_partition(self, batch: Batch) -> Floats:
+        """ln Z for each case."""
+        return self.posteriors(Query(), batch, 0)[0]
+
+    @cached_property
+    def log_normaliser(self) -> float:
+        """ln Z with no evidence."""
+        if self.graph.directed:
+            return 0.0
+        log_z = float(self.log_partition(self.encoder.encode())[0])
+        if log_z == -math.inf:
+            raise ModelError("The factors give every assignment weight zero: check their zeros.")
+        return log_z
+
+    def normalised(self, log_weights: Floats) -> Callable[[], Floats]:
+        """Log-probabilities, for when they are read: the normaliser may be dear or out of reach."""
+
+        def read() -> Floats:
+            is_needed = log_weights.max(initial=-np.inf) > -np.inf
+            return log_weights - self.log_normaliser if is_needed else log_weights
+
+        return read
+
+    def check_possible(self, log_z: Floats, batch: Batch) -> None:
+        """Refuse one impossible case, or warn of those in a batch."""
+        if log_z.min(initial=0) > -np.inf:
+            return
+        if batch.single:
+            seen = [(v, code) for v, code in enumerate(batch.codes[0].tolist()) if code >= 0]
+            states = list(self.model.variables.values())
+            findings = [f"{self.names[v]}={states[v][code]}" for v, code in seen]
+            findings += [f"the weights on {self.names[v]}" for v in batch.log_likelihoods]
+            shown = ", ".join(findings[:12] + ["..."] * (len(findings) > 12)) or "none"
+            raise ImpossibleEvidenceError(
+                f"The evidence ({shown}) has probability zero in this model. "
+                "Remove or correct a finding, or check the zeros in the tables."
+            )
+        rows = np.flatnonzero(log_z == -np.inf)
+        warnings.warn(ImpossibleRowsWarning(rows, batch.source.first_row), stacklevel=3)
+
+    def check_result(self, entries: int, itemsize: int) -> None:
+        """Refuse a result that this machine cannot hold."""
+        if (size := entries * itemsize) > 2**28 and size > free_memory():
+            raise TooLargeError(
+                f"The result would have {magnitude(entries)} entries and take {magnitude(size)} "
+                f"bytes, but {magnitude(free_memory())} are free. Ask for fewer variables, or "
+                "take the cases in pieces with jt.encoder.stream."
+            )
+
+    @contextmanager
+    def naming_variables(self) -> Iterator[None]:
+        """Add the widest clique, and what to try, to a refusal from the planner."""
+        try:
+            yield
+        except DoesNotFitError as error:
+            names = [self.names[v] for v in error.widest if v < len(self.names)]
+            shown = ", ".join(names[:8] + ["..."] * (len(names) > 8))
+            noisy = len(self.graph.cards) > self.graph.visible
+            raise TooLargeError(
+                f"This query is too large for exact inference. {error} The widest clique has "
+                f"{len(names)} variables: {shown}. Try observing more variables, fewer targets, "
+                "a higher max_memory or effort, or a model with fewer loops."
+                + " To maximise over the parents of a noisy table needs its full size."
+                * noisy
+            ) from None
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """An argument that counts something."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise OptionError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)

@@ -1,0 +1,178 @@
+"""`jt.jax`: inference as pure functions, for use inside JAX programs."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tensorjt.cases import Codes
+from tensorjt.plan.query import Query
+from tensorjt.queries.core import Core
+from tensorjt.queries.jax_inputs import Arrays, Inputs
+from tensorjt.queries.parameters import check_names
+from tensorjt.runtime.jax_primitives import EVIDENCE, Family, Function
+from tensorjt.runtime.jax_traceback import trace_back
+from tensorjt.runtime.jax_traced import Spec, Tile
+from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.traceback import choices_of
+
+
+class JaxFunctions:
+    """Functions of `params`, in their dtype, that compose with every JAX transformation.
+
+    `codes` holds state positions on axes ([cases,] variables), with -1 for unobserved.
+    `log_potentials` maps variables to scores on axes ([cases,] states) that belong to the model.
+    An impossible case gives -inf, zero marginals, codes of -1 and a zero gradient. A code out of
+    range gives NaN.
+    """
+
+    def __init__(self, core: Core, targets: tuple[int, ...]) -> None:
+        self._core, self._targets = core, targets
+        self._family = Family(core.engine)
+
+        def call(method: Callable[..., Any], *arguments: Any, **others: Array) -> Any:
+            return method(Inputs.of(core, *arguments), **others)
+
+        # Jitted, so that a call outside the caller's own jit is one call as well.
+        self._jitted = jax.jit(call, static_argnums=0)
+
+    def _call(
+        self,
+        method: Callable[..., Any],
+        params: Arrays,
+        codes: Any,
+        scores: Arrays | None,
+        **others: Array,
+    ) -> Any:
+        codes = codes.array if isinstance(codes, Codes) else codes
+        if isinstance(codes, np.ndarray | list | tuple):
+            codes = _narrowed(codes)
+        arrays = [{k: _array(v) for k, v in given.items()} for given in (params, scores or {})]
+        with self._core.naming_variables():
+            return self._jitted(method, arrays[0], codes, arrays[1], **others)
+
+    def log_partition(
+        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
+    ) -> Array:
+        """ln of the sum of the weights of the assignments that agree with `codes`."""
+        return self._call(self._log_partition, params, codes, log_potentials)
+
+    def log_evidence(
+        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
+    ) -> Array:
+        """`log_partition` with the codes, less `log_partition` without them."""
+        return self._call(self._log_evidence, params, codes, log_potentials)
+
+    def marginals(
+        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
+    ) -> dict[str, Array]:
+        """Each target's posterior, on axes ([cases,] states)."""
+        arrays = self._call(self._marginals, params, codes, log_potentials)
+        return dict(zip(self._core.states(self._targets), arrays, strict=True))
+
+    def mpe(
+        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
+    ) -> tuple[Array, Array]:
+        """The codes of a most probable assignment, and the logarithm of its weight."""
+        best, log_score = self._call(self._mpe, params, codes, log_potentials)
+        return best, log_score
+
+    def sample(
+        self, params: Arrays, key: Array, codes: Any = None, *, log_potentials: Arrays | None = None
+    ) -> Array:
+        """The codes of one exact draw for each case."""
+        return self._call(self._sample, params, codes, log_potentials, key=key)
+
+    def _log_partition(self, inputs: Inputs) -> Array:
+        log_z, _ = Function(self._family, inputs.per_case)(inputs.shared, inputs.cases())
+        return inputs.unbatched(jnp.where(inputs.is_valid, log_z, np.nan))
+
+    def _log_evidence(self, inputs: Inputs) -> Array:
+        cases = inputs.cases()
+        both = jnp.concatenate([cases, inputs.model], axis=1)
+        log_z, _ = Function(self._family, inputs.per_case)(inputs.shared, both)
+        observed, free = jnp.split(log_z, [cases.shape[1]])
+        log_evidence = jnp.where(observed == -np.inf, -np.inf, observed - free)
+        return inputs.unbatched(jnp.where(inputs.is_valid, log_evidence, np.nan))
+
+    def _marginals(self, inputs: Inputs) -> list[Array]:
+        function = Function(self._family, inputs.per_case, range(EVIDENCE, EVIDENCE + 1))
+        _, marginals = function(inputs.shared, inputs.cases())
+        rows = inputs.unbatched(jnp.where(inputs.is_valid[None], marginals, np.nan).T)
+        starts = self._core.tables.evidence_starts
+        return [rows[..., starts[target] : starts[target + 1]] for target in self._targets]
+
+    def _mpe(self, inputs: Inputs) -> tuple[Array, Array]:
+        query = Query("maximum", tuple(range(len(inputs.cards))))
+        best = self._assignment(inputs, query, lambda _, __, weights: weights.argmax(axis=0))
+        # Scoring the assignment afresh makes the score differentiable, and right under ties.
+        # Where there is none, the codes themselves give -inf or NaN.
+        codes = jnp.where(best < 0, inputs.codes.astype(best.dtype), best)
+        return inputs.unbatched(best.T), self._log_partition(inputs._replace(codes=codes))
+
+    def _sample(self, inputs: Inputs, key: Array) -> Array:
+        def pick(tile: Array, choice: Array, weights: Array) -> Array:
+            own = jax.random.fold_in(jax.random.fold_in(key, tile), choice)
+            return jax.random.categorical(own, weights, axis=0)
+
+        return inputs.unbatched(self._assignment(inputs, Query("sample"), pick).T)
+
+    def _assignment(
+        self, inputs: Inputs, query: Query, pick: Callable[[Array, Array, Array], Array]
+    ) -> Array:
+        traced = self._family.traced(Spec(query, inputs.per_case, inputs.shared.dtype.name))
+        choices, count = choices_of(traced.program, query), len(traced.problem.cards)
+
+        def each(tile: Tile) -> tuple[Array, Array]:
+            log_z, logs = tile.in_logs()
+            return log_z, trace_back(choices, logs, count, lambda *a: pick(tile.index, *a))
+
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            log_z, states = traced.tiled(*lax.stop_gradient((inputs.shared, inputs.cases())), each)
+            return jnp.where(inputs.is_valid & (log_z > -np.inf), states[: len(inputs.cards)], -1)
+
+
+def _array(value: Any) -> Array:
+    return value if hasattr(value, "dtype") else jnp.asarray(value, float)
+
+
+def _narrowed(codes: Any) -> Array:
+    """JAX would wrap a huge 64-bit code around, perhaps into range."""
+    codes = codes if isinstance(codes, np.ndarray) else jnp.asarray(codes)
+    is_wide = isinstance(codes, np.ndarray) and codes.dtype.kind in "iu" and codes.itemsize == 8
+    return (
+        np.where((codes < -1) | (codes > 2**30), 2**30, codes).astype(np.int32)
+        if is_wide
+        else codes
+    )
+
+
+def trainable(
+    core: Core, frozen: Iterable[str]
+) -> tuple[dict[str, Array], Callable[[Arrays], dict[str, Array]]]:
+    """Finite leaves for an optimiser, and the function that makes `params` of them."""
+    graph, dtype = core.graph, jax.dtypes.canonicalize_dtype(core.options.dtype)
+    frozen = {frozen} if isinstance(frozen, str) else set(frozen)
+    check_names(core, frozen)
+    logs = {name: graph.log_tables[table] for name, table in graph.parameters.items()}
+    free = {
+        name: jnp.asarray(np.where(table > -np.inf, table, 0), dtype)
+        for name, table in logs.items()
+        if name not in frozen
+    }
+
+    def rebuild(free: Arrays) -> dict[str, Array]:
+        own = jnp.result_type(*free.values()) if free else dtype
+        params = {}
+        for name, table in logs.items():
+            if name in frozen:
+                params[name] = jnp.asarray(table, own)
+                continue
+            values = jnp.where(table > -np.inf, free[name], -np.inf)
+            params[name] = jax.nn.log_softmax(values) if graph.directed else values
+        return params
+
+    return free, rebuild

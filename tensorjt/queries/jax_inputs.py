@@ -1,0 +1,112 @@
+"""From the arguments of `jt.jax` to the two arrays that the traced programs take."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tensorjt.cases import Codes
+from tensorjt.errors import EvidenceError, ModelError
+from tensorjt.graph import Scope
+from tensorjt.queries.core import Core
+from tensorjt.queries.parameters import check_names
+from tensorjt.runtime.jax_traced import state_owners
+from tensorjt.runtime.semirings import Array
+
+Arrays = Mapping[str, Array]
+
+jax.tree_util.register_pytree_node(
+    Codes, lambda c: ((c.array,), None), lambda _, leaves: Codes(*leaves)
+)
+
+
+class Inputs(NamedTuple):
+    """Cases are on the last axis, which has length 1 where they do not differ."""
+
+    per_case: Scope
+    """The tables that came with a case axis."""
+    shared: Array
+    model: Array
+    """The log-potential of each state, then the entries of the `per_case` tables."""
+    codes: Array
+    """On axes (variables, cases)."""
+    count: int | None
+    """The number of cases, or None if no argument has a case axis."""
+    cards: list[int]
+
+    @classmethod
+    def of(
+        cls, core: Core, params: Arrays, codes: Array | None, log_potentials: Arrays
+    ) -> "Inputs":
+        """Check the arguments' names and shapes, and lay them out."""
+        graph, cards = core.graph, core.graph.cards[: core.graph.visible]
+        check_names(core, params)
+        for name in graph.parameters.keys() - params.keys():
+            raise ModelError(f"params has no table {name!r}; start from jt.params, which has all.")
+        dtype = jnp.result_type(*(params.values() or log_potentials.values() or [float]))
+        if dtype not in (np.float32, np.float64):
+            raise ModelError(f"params must be float32 or float64, not {dtype}.")
+        counts: dict[int, str] = {}
+
+        def rows(array: Array, shape: Scope, place: str) -> Array:
+            """Entries on axes (cases or 1, entries)."""
+            if array.ndim == len(shape) + 1 and array.shape[1:] == shape:
+                counts.setdefault(len(array), place)
+                return array.reshape(len(array), int(np.prod(shape)))
+            if array.shape != shape:
+                raise EvidenceError(
+                    f"{place} has shape {array.shape}, but needs ([cases,] *{shape})."
+                )
+            return array.reshape(1, -1)
+
+        tables = []
+        named = {table: name for name, table in graph.parameters.items()}
+        per_case, own = [], []
+        for table, logs in enumerate(graph.log_tables):
+            given = params[named[table]] if table in named else logs
+            flat = rows(jnp.asarray(given, dtype), logs.shape, f"params[{named.get(table)!r}]")
+            if given.ndim > logs.ndim:
+                per_case.append(table)
+                own.append(flat)
+            else:
+                tables.append(flat[0])
+        scores = [np.zeros((1, card), dtype) for card in cards]
+        variables = core.numbers(list(log_potentials))
+        for variable, (name, given) in zip(variables, log_potentials.items(), strict=True):
+            place = f"log_potentials[{name!r}]"
+            scores[variable] = rows(given.astype(dtype), (cards[variable],), place)
+        parts = [*(scores if variables else [np.zeros((1, sum(cards)), dtype)]), *own]
+        if codes is None:
+            codes = np.full(len(cards), -1)
+        if not jnp.issubdtype(codes.dtype, jnp.integer):
+            raise EvidenceError(f"codes must be integers, as jt.encode gives, not {codes.dtype}.")
+        codes = rows(codes, (len(cards),), "codes").T
+        if len(counts) > 1:
+            listed = " and ".join(f"{place} has {count}" for count, place in counts.items())
+            raise EvidenceError(f"The arguments disagree on the number of cases: {listed}.")
+        (length,) = np.broadcast_shapes(*(part.shape[:1] for part in parts))
+        model = jnp.concatenate([jnp.broadcast_to(p, (length, p.shape[1])) for p in parts], axis=1)
+        shared = jnp.concatenate([np.zeros(0, dtype), *tables])
+        return cls(tuple(per_case), shared, model.T, codes, next(iter(counts), None), cards)
+
+    @property
+    def is_valid(self) -> Array:
+        """For each case, whether all its codes are in range."""
+        codes = self.codes.astype(int)
+        return (
+            (codes >= -1) & (codes < np.array(self.cards, np.int32)[:, None].astype(codes.dtype))
+        ).all(axis=0)
+
+    def cases(self) -> Array:
+        """`model`, without the states that the codes rule out."""
+        variables, states = state_owners(self.cards)
+        seen = jnp.asarray(self.codes).astype(np.int32)[variables]
+        allowed = (seen == states.astype(np.int32)[:, None]) | (seen < 0)
+        tables = ((0, len(self.model) - len(variables)), (0, 0))
+        return jnp.where(jnp.pad(allowed, tables, constant_values=True), self.model, -np.inf)
+
+    def unbatched(self, array: Array) -> Array:
+        """Drop the first axis if the caller gave no case axis."""
+        return array[0] if self.count is None else array

@@ -1,0 +1,45 @@
+"""Checking the tables that users pass back."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensorjt.errors import ModelError
+from tensorjt.model import Network
+from tensorjt.model.labels import Labels
+from tensorjt.model.tables import checked_values
+from tensorjt.queries.core import Core
+
+# Enough for parameters that were normalised in float32.
+_ROW_TOLERANCE = 1e-4
+
+
+def check_names(core: Core, names: Iterable[str]) -> None:
+    """Refuse a name that no table has."""
+    known = core.graph.parameters
+    for name in names:
+        if name not in known:
+            nearest = ", ".join(map(repr, Labels(list(known)).nearest(name)))
+            raise ModelError(f"No table is named {name!r}. Nearest choices: {nearest}.")
+
+
+def with_tables(core: Core, params: Mapping[str, ArrayLike]) -> Network:
+    """The network with the given log-potentials."""
+    if not isinstance(params, Mapping):
+        raise ModelError("params must be a dict of {table name: log-potentials}, like jt.params.")
+    check_names(core, params)
+    graph, tables = core.graph, {}
+    for name, given in params.items():
+        tables[name] = logs = checked_values(given, True, f"params[{name!r}]")
+        if logs.shape != (shape := graph.log_tables[graph.parameters[name]].shape):
+            raise ModelError(f"params[{name!r}] has shape {logs.shape}, but needs {shape}.")
+        if graph.directed:
+            sums = np.exp(np.minimum(logs, 99)).sum(axis=-1)
+            if np.abs(sums - 1).max() > _ROW_TOLERANCE:
+                raise ModelError(
+                    f"params[{name!r}] has a row that sums to {sums.flat[np.abs(sums - 1).argmax()]:.6g}, "
+                    "but a Bayesian network's must sum to 1. Optimise the leaves from "
+                    "jt.trainable(), and pass rebuild(free)."
+                )
+    return core.model.with_log_tables(tables)

@@ -1,0 +1,1 @@
+"""Running programs. JAX is imported only by the modules whose names begin with `jax_`."""

@@ -1,0 +1,189 @@
+"""A program packed into one sparse arithmetic circuit.
+
+Most steps are tiny, and many large ones are mostly zeros. Written out entry by entry and sorted
+by depth, they all become the same operation, a sum of products of gathered rows. Then the time
+to start or to compile a program no longer grows with its steps, and no axis is ever transposed.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorjt.plan.problem import Problem
+from tensorjt.plan.program import Op, Program, Step
+from tensorjt.plan.tables import ONE, ZERO, Ints
+from tensorjt.runtime.crown import crown_steps
+from tensorjt.runtime.dense import DenseSteps, Tensor
+from tensorjt.runtime.semirings import Array, Semiring
+from tensorjt.runtime.supports import Support, Supports
+from tensorjt.runtime.terms import Terms, terms_of
+
+_MAX_TERMS = 40_000_000
+_ENTRIES_PER_TERM = 10
+"""The memory that a term takes while its circuit is built."""
+
+
+class _Use(NamedTuple):
+    """One step that has a given pattern of terms."""
+
+    out: int
+    left: int
+    right: int
+    level: int
+
+
+class Circuit:
+    """Numbered values: table entries, each case's entries, the crown's results, then the rows.
+
+    Row r is value `first_row + r`. It applies `ops[r]` to its next `counts[r]` pairs of values in
+    `left` and `right`, all of lower `levels`. Where a pair has a table entry, that is on the left.
+    The dense crown runs just before the level `crown_level`.
+    """
+
+    def __init__(self, program: Program, problem: Problem, budget: int) -> None:
+        self.program = program
+        self._supports = Supports(program, problem)
+        self._support = {slot: self._supports.slots[slot] for slot in range(len(program.inputs))}
+        self._level = dict.fromkeys(self._support, 0)
+        self._depth = 0
+        self._known: dict[tuple[object, ...], tuple[tuple[Terms, ...], Support]] = {}
+        self._uses: dict[tuple[Terms, Op, bool], list[_Use]] = defaultdict(list)
+        self._spare_slot = len(program.scopes)
+        dense = crown_steps(program, self._supports, min(budget // _ENTRIES_PER_TERM, _MAX_TERMS))
+        imports = self._pack_around(dense)
+        self.crown = DenseSteps(program, dense, imports)
+        self._number_values(imports)
+        self._write_rows()
+        made = {step.out for step in dense}
+        operands = {slot for step in dense for slot in (step.left, step.right)}
+        self._exports = sorted(slot for slot in operands - made if slot >= len(program.inputs))
+        self._imports = [(slot, self._support[slot]) for slot in imports]
+        self.exports = _joined([self._all_values(slot) for slot in self._exports])
+        """The values that the crown reads."""
+        self._find_results()
+        del self._supports, self._support, self._level, self._known, self._uses, self._first
+
+    def _pack_around(self, dense: list[Step]) -> list[int]:
+        """Pack the other steps, and return the crown's results that they or the caller read."""
+        program, made = self.program, {step.out for step in dense}
+        waits, later, last = set(made), [], []
+        for index, step in enumerate(program.steps):
+            if step.out in made:
+                continue
+            if step.left in waits or step.right in waits:
+                waits.add(step.out)
+                (last if index >= program.finish else later).append(step)
+            elif index >= program.finish and not dense:
+                last.append(step)
+            else:
+                self._pack(step, 0)
+        self.crown_level = self._depth + 1
+        read = {slot for step in later + last for slot in (step.left, step.right)}
+        imports = sorted(made & (read | set(program.results)))
+        for slot in imports:
+            self._support[slot], self._level[slot] = self._limit(slot), self._depth
+        # Outputs wait until the end, where they fill a few wide levels and not many thin ones.
+        for steps in (later, last):
+            after = self._depth
+            for step in steps:
+                self._pack(step, after)
+        return imports
+
+    def _limit(self, slot: int) -> Support:
+        known = self._supports.slots.get(self.program.twins.get(slot, slot))
+        return known or self._supports.intern(self.program.shapes[slot], None)
+
+    def _pack(self, step: Step, after: int) -> None:
+        op, out, left, right, form = step
+        key = op, form, self._support[left], self._support[right], self._limit(out)
+        if key not in self._known:
+            terms, counts = terms_of(*key)
+            support = key[-1]
+            if len(terms.counts) < support.count:
+                mask = np.zeros(support.shape, bool)
+                mask.ravel()[support.positions[counts > 0]] = True
+                support = self._supports.intern(support.shape, mask)
+            self._known[key] = terms.split() or (terms,), support
+        stages, self._support[out] = self._known[key]
+        level = max(self._level[left], self._level[right], after)
+        inputs = self.program.inputs
+        for terms in stages:
+            result, level = out, level + 1
+            if terms is not stages[-1]:
+                result = self._spare_slot = self._spare_slot + 1
+            swap = op <= Op.MAX and right < len(inputs) and not inputs[right].per_case
+            self._uses[terms, op, swap].append(_Use(result, left, right, level))
+            left, right = ONE, result
+        self._level[out], self._depth = level, max(self._depth, level)
+
+    def _number_values(self, imports: list[int]) -> None:
+        self._first = first = np.zeros(self._spare_slot + 1, np.int32)
+        count, indices = 0, []
+        for per_case in (False, True):
+            known: dict[tuple[int, Support], int] = {}
+            for slot, given in enumerate(self.program.inputs):
+                if given.per_case == per_case:
+                    support = self._support[slot]
+                    if (given.start, support) not in known:
+                        known[given.start, support] = count
+                        count += support.count
+                    first[slot] = known[given.start, support]
+            indices.append(_joined([start + support.positions for start, support in known]))
+        self.shared_index, self.case_index = indices
+        self.first_import = count
+        for slot in imports:
+            first[slot] = count
+            count += self._support[slot].count
+        self.first_row = count
+
+    def _write_rows(self) -> None:
+        first, count = self._first, self.first_row
+        groups = [(key, np.array(uses, np.int32)) for key, uses in self._uses.items()]
+        for (terms, _, _), uses in groups:
+            first[uses[:, 0]] = count + len(terms.counts) * np.arange(len(uses))
+            count += len(terms.counts) * len(uses)
+        ops, levels, counts, lefts, rights = [], [], [], [], []
+        for (terms, op, swap), uses in groups:
+            pair = [first[uses[:, 1], None] + terms.left, first[uses[:, 2], None] + terms.right]
+            if op == Op.ADD:
+                pair[0][:, terms.left < 0] = pair[1][:, terms.right < 0] = ZERO
+            lefts.append(pair[swap].ravel())
+            rights.append(pair[not swap].ravel())
+            counts.append(np.tile(terms.counts, len(uses)))
+            levels.append(np.repeat(uses[:, 3], len(terms.counts)))
+            ops.append(np.full(len(counts[-1]), op, np.int32))
+        self.ops, self.levels, self.counts = _joined(ops), _joined(levels), _joined(counts)
+        self.left, self.right = _joined(lefts), _joined(rights)
+        self.depth = self._depth
+
+    def _all_values(self, slot: int) -> Ints:
+        rank = self._support[slot].rank()
+        return np.where(rank < 0, ZERO, self._first[slot] + rank)
+
+    def _find_results(self) -> None:
+        program, start = self.program, 0
+        values, kept = [self._all_values(slot) for slot in program.checks], []
+        for slot, _ in program.outputs:
+            support = self._support[slot]
+            values.append(self._first[slot] + np.arange(support.count))
+            kept.append(start + support.positions)
+            start += program.sizes[slot]
+        self.results = _joined(values)
+        """The values that a run returns: the checks, then the outputs' entries in `kept`."""
+        self.kept: Ints = np.concatenate([np.zeros(0, int), *kept])
+
+    def run_crown(self, semiring: Semiring, shared: Array, cases: Array, exports: Array) -> Array:
+        """The values from `first_import` to `first_row`, given those listed in `exports`."""
+        program, xp, given, start = self.program, semiring.xp, {}, 0
+        for slot in self._exports:
+            rows = exports[start : (start := start + program.sizes[slot])]
+            given[slot] = Tensor.of_rows(rows, program.shapes[slot])
+        values: Mapping[int, Tensor] = self.crown(semiring, shared, cases, given)
+        parts = [(values[slot].rows(xp, cases.shape[1]), kept) for slot, kept in self._imports]
+        return xp.concatenate([r if kept.mask is None else r[kept.positions] for r, kept in parts])
+
+
+def _joined(parts: list[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int32), *parts], dtype=np.int32)

@@ -1,0 +1,215 @@
+"""ln Z and all its derivatives as JAX primitives.
+
+Differentiating the machine's loop in reverse would keep a copy of its buffer for every turn, and
+`vmap` would run both sides of the fallback. Neither is needed. The gradient of ln Z is the
+outward pass. Every higher derivative is symmetric, so it is its own transpose, and forward mode
+computes it. And a `vmap` axis is just more cases.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tensorjt.graph import Scope
+from tensorjt.plan.query import Query
+from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.jax_traced import Spec, Tile, Traced
+from tensorjt.runtime.semirings import Array
+
+# The inputs come in three parts, and a gradient covers a range of them.
+EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)
+
+
+class Family:
+    """The traced programs of one plan, each built once."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.graph = engine, engine.tables.graph
+        self._traced: dict[Spec, Traced] = {}
+
+    def traced(self, spec: Spec) -> Traced:
+        """The program for a spec."""
+        with self.engine.lock:
+            if spec not in self._traced:
+                self._traced[spec] = Traced(self.engine, spec)
+            return self._traced[spec]
+
+
+class Function(NamedTuple):
+    """ln Z of a network, with its gradient by the input parts in `wanted`."""
+
+    family: Family
+    per_case: Scope
+    wanted: range = range(0)
+
+    def __call__(self, shared: Array, cases: Array) -> tuple[Array, Array]:
+        """ln Z on axes (cases,), and the gradient on axes (entries, cases)."""
+        log_z, gradient = _value.bind(shared, cases, function=self)
+        return log_z, gradient
+
+    @property
+    def shared_tables(self) -> Scope:
+        """The tables that are the same for all cases."""
+        everything = set(range(len(self.family.graph.log_tables)))
+        return tuple(sorted(everything.difference(self.per_case)))
+
+    def size(self, parts: range) -> int:
+        """The entries in some parts of the input."""
+        graph = self.family.graph
+        tables = [
+            sum(graph.log_tables[t].size for t in ts) for ts in (self.per_case, self.shared_tables)
+        ]
+        return sum([sum(graph.cards[: graph.visible]), *tables][part] for part in parts)
+
+    def entries(self, parts: range) -> slice:
+        """Where some of the wanted parts are in the gradient."""
+        start = self.size(range(self.wanted.start, parts.start))
+        return slice(start, start + self.size(parts))
+
+
+def _compute_value(shared: Array, cases: Array, *, function: Function) -> tuple[Array, Array]:
+    family, per_case, wanted = function
+    variables = tuple(range(family.graph.visible)) if EVIDENCE in wanted else ()
+    tables = per_case * (CASE_TABLES in wanted) + function.shared_tables * (SHARED_TABLES in wanted)
+    spec = Spec(Query("beliefs", variables, tables), per_case, cases.dtype.name)
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        return family.traced(spec).tiled(shared, cases, Tile.posteriors)
+
+
+def _compute_curvature(
+    shared: Array, cases: Array, *directions: Array, function: Function
+) -> list[Array]:
+    def derivative(order: int, at: Array) -> Array:
+        if not order:
+            return _compute_value(shared, at, function=function)[1]
+        return jax.jvp(partial(derivative, order - 1), (at,), (directions[order - 1],))[1]
+
+    return [derivative(len(directions), cases)]
+
+
+def _value_jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, function: Function
+) -> tuple[list[Array], list[Any]]:
+    (shared, cases), (d_shared, d_cases) = primals, tangents
+    changes = [(d_cases, range(SHARED_TABLES)), (d_shared, range(SHARED_TABLES, SHARED_TABLES + 1))]
+    changes = [(change, parts) for change, parts in changes if not isinstance(change, ad.Zero)]
+    needed = [*function.wanted, *(part for _, parts in changes for part in parts)]
+    wider = function._replace(wanted=range(min(needed), max(needed) + 1))
+    log_z, gradient = wider(shared, cases)
+    d_log_z = jnp.zeros_like(log_z)
+    for change, parts in changes:
+        own = gradient[wider.entries(parts)]
+        d_log_z += (
+            (own * change).sum(0)
+            if change.ndim == 2
+            else jnp.matmul(change, own, precision="highest")
+        )
+    result = gradient[wider.entries(function.wanted)]
+    if not function.wanted:
+        return [log_z, result], [d_log_z, jnp.zeros_like(result)]
+
+    # A direction must be able to differ between cases, or it could not stand in for a cotangent.
+    def whole(shared: Array, cases: Array) -> Array:
+        return jnp.concatenate(
+            [cases, jnp.broadcast_to(shared[:, None], (len(shared), cases.shape[1]))]
+        )
+
+    everything = Function(
+        function.family, function.per_case + function.shared_tables, range(SHARED_TABLES)
+    )
+    direction = whole(*map(ad.instantiate_zeros, tangents))
+    (d_gradient,) = _curvature.bind(
+        shared[:0], whole(shared, cases), direction, function=everything
+    )
+    full = function._replace(wanted=range(SHARED_TABLES + 1))
+    return [log_z, result], [d_log_z, d_gradient[full.entries(function.wanted)]]
+
+
+def _curvature_jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, function: Function
+) -> tuple[list[Array], list[Array]]:
+    bind = partial(_curvature.bind, function=function)
+    (result,) = bind(*primals)
+    total = jnp.zeros_like(result)
+    for index, tangent in enumerate(tangents):
+        if index > 0 and not isinstance(tangent, ad.Zero):
+            others = primals if index == 1 else (*primals[:index], *primals[index + 1 :])
+            total += bind(*others, tangent)[0]
+    return [result], [total]
+
+
+def _curvature_transpose(
+    cotangents: Sequence[Any], *arguments: Any, function: Function
+) -> list[Any]:
+    cotangent = ad.instantiate_zeros(cotangents[0])
+    swapped = [cotangent if ad.is_undefined_primal(given) else given for given in arguments]
+    (result,) = _curvature.bind(*swapped, function=function)
+    return [result if ad.is_undefined_primal(given) else None for given in arguments]
+
+
+def _batch(
+    primitive: Primitive,
+    _: Any,
+    arguments: Sequence[Array],
+    axes: Sequence[int | None],
+    *,
+    function: Function,
+) -> tuple[list[Array], list[int | None]]:
+    bind = partial(primitive.bind, function=function)
+    pairs = list(zip(arguments, axes, strict=True))
+    size = next((array.shape[axis] for array, axis in pairs if axis is not None), None)
+    if size is None:
+        results = bind(*arguments)
+        return results, [None] * len(results)
+    stacked = [
+        jnp.broadcast_to(array, (size, *array.shape))
+        if axis is None
+        else jnp.moveaxis(array, axis, 0)
+        for array, axis in pairs
+    ]
+    if axes[0] is not None and stacked[0].size:
+        results = lax.map(lambda each: bind(*each), stacked)
+        return results, [0] * len(results)
+    count = stacked[1].shape[2]
+    folded = [array.swapaxes(0, 1).reshape(array.shape[1], size * count) for array in stacked[1:]]
+    shared = arguments[0] if axes[0] is None else jnp.zeros(0, stacked[0].dtype)
+    results = [array.reshape(*array.shape[:-1], size, count) for array in bind(shared, *folded)]
+    return results, [array.ndim - 2 for array in results]
+
+
+def _primitive(
+    name: str, compute: Callable[..., Any], shapes: Callable[..., Any], jvp: Any
+) -> Primitive:
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(
+        lambda *arrays, function: jax.jit(partial(compute, function=function))(*arrays)
+    )
+    primitive.def_abstract_eval(shapes)
+    mlir.register_lowering(primitive, mlir.lower_fun(compute, multiple_results=True))
+    ad.primitive_jvps[primitive] = jvp
+    batching.fancy_primitive_batchers[primitive] = partial(_batch, primitive)
+    return primitive
+
+
+def _value_shapes(_: ShapedArray, cases: ShapedArray, *, function: Function) -> list[ShapedArray]:
+    count = cases.shape[1]
+    shapes = (count,), (function.size(function.wanted), count)
+    return [ShapedArray(shape, cases.dtype) for shape in shapes]
+
+
+_value = _primitive("tensorjt_log_partition", _compute_value, _value_shapes, _value_jvp)
+_curvature = _primitive(
+    "tensorjt_curvature",
+    _compute_curvature,
+    lambda _, cases, *__, function: [cases],
+    _curvature_jvp,
+)
+ad.primitive_transposes[_curvature] = _curvature_transpose

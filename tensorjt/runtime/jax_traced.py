@@ -1,0 +1,199 @@
+"""Programs as traceable functions of tables that the caller owns. Cases are on the last axis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tensorjt.graph import Scope
+from tensorjt.plan.contraction import Contraction, contraction
+from tensorjt.plan.problem import general_problem
+from tensorjt.plan.program import Op
+from tensorjt.plan.query import Query
+from tensorjt.plan.schedules import schedule
+from tensorjt.plan.search import Search
+from tensorjt.plan.slicing import sliced_to_fit
+from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints
+from tensorjt.runtime.bytecode import Bytecode
+from tensorjt.runtime.circuit import Circuit
+from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.jax_layout import case_entries, layout, on_cpu
+from tensorjt.runtime.jax_machine import run_tile, store, take, window
+from tensorjt.runtime.runner import Wiring
+from tensorjt.runtime.semirings import Array, Linear, Log, Semiring, trusted
+
+
+@jax.custom_jvp
+def _divide(left: Array, right: Array) -> Array:
+    return Linear(jnp).pair(Op.DIVIDE, left, right)
+
+
+@_divide.defjvp
+def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    # JAX's own rule squares the divisor, which overflows when Z is small.
+    quotient = _divide(*primals)
+    return quotient, _divide(tangents[0] - quotient * tangents[1], primals[1])
+
+
+@dataclass(frozen=True)
+class _SmoothLinear(Linear):
+    def pair(self, op: Op, left: Array, right: Array) -> Array:
+        return _divide(left, right) if op == Op.DIVIDE else super().pair(op, left, right)
+
+
+class _Segments:
+    """Consecutive stretches of a vector, such as its tables, which are each shifted to peak at 0."""
+
+    def __init__(self, sizes: list[int], uses: list[int]) -> None:
+        lengths = np.array(sizes, int)
+        starts, widths = np.cumsum(lengths) - lengths, 2 ** np.ceil(np.log2(lengths)).astype(int)
+        # Stretches of about one length are gathered together: a few operations serve them all.
+        groups = [np.flatnonzero(widths == width) for width in np.unique(widths)]
+        self._tables = [
+            starts[group] + np.arange(lengths[group].max())[:, None] % lengths[group]
+            for group in groups
+        ]
+        order = np.concatenate([np.zeros(0, int), *groups])
+        self._owner = np.repeat(np.argsort(order), lengths)
+        self._uses = np.array(uses, int)[order]
+
+    def shifted(self, logs: Array) -> tuple[Array, Array]:
+        """The shifted entries, and what that took out of ln Z."""
+        if not self._tables:
+            return logs, jnp.zeros(logs.shape[1:], logs.dtype)
+        fixed = lax.stop_gradient(logs)
+        peaks = jnp.concatenate([take(fixed, table).max(axis=0) for table in self._tables])
+        peaks = Log(jnp).finite(peaks)
+        return logs - take(peaks, self._owner), (peaks.T * self._uses.astype(logs.dtype)).sum(-1)
+
+
+class Spec(NamedTuple):
+    """Which function of the network is meant.
+
+    It takes the entries of the shared tables, in order, and a vector for each case: the
+    log-likelihood of each state of each variable, then the entries of the `per_case` tables.
+    """
+
+    query: Query
+    per_case: Scope
+    dtype: str
+
+
+class Traced:
+    """One query on the general plan."""
+
+    def __init__(self, engine: Engine, spec: Spec) -> None:
+        tables, options, query = engine.tables, engine.options, spec.query
+        graph = tables.graph
+        self.problem = problem = general_problem(tables, spec.per_case)
+        if query.kind == "maximum" and len(graph.cards) > graph.visible:
+            inward = contraction(problem, query, Search(options.order, options.effort))
+        else:
+            inward = Contraction.of(engine.plan)
+        self.program, _ = sliced_to_fit(
+            problem, lambda _: schedule(problem, inward, query, spec.dtype), options.budget, ()
+        )
+        self.circuit = Circuit(self.program, problem, options.budget)
+        self._most_lanes = max(options.budget // (2 * case_entries(self.circuit)), 1)
+        self._bytecodes: dict[int, Bytecode] = {}
+
+        sizes = [table.size for table in graph.log_tables]
+        uses = np.bincount(graph.table_of, minlength=len(sizes)).tolist()
+        shared = sorted(set(range(len(sizes))).difference(spec.per_case))
+        self._shared = _Segments([sizes[t] for t in shared], [uses[t] for t in shared])
+        self._cases = _Segments(
+            [*graph.cards[: graph.visible], *(sizes[t] for t in spec.per_case)],
+            [1] * graph.visible + [uses[t] for t in spec.per_case],
+        )
+        is_shared = np.repeat(
+            [True, *(t not in spec.per_case for t in range(len(sizes)))], [CONSTANTS, *sizes]
+        )
+        wiring = Wiring.of(self.program, problem)
+        self._wiring = Wiring((np.cumsum(is_shared) - 1)[wiring.shared], wiring.cases)
+
+    def tiled(
+        self, shared: Array, cases: Array, each: Callable[["Tile"], tuple[Array, Array]]
+    ) -> tuple[Array, Array]:
+        """ln Z, and the columns that `each` makes of every tile's outputs."""
+        count, dtype = cases.shape[1], cases.dtype
+        lanes, width = layout(self.circuit, dtype.itemsize, min(max(count, 1), self._most_lanes))
+        if width not in self._bytecodes:
+            self._bytecodes[width] = Bytecode(self.circuit, width)
+        bytecode, tiles = self._bytecodes[width], max(-(-count // lanes), 1)
+        shared, log_scale = self._shared.shifted(shared)
+        constants = jnp.array([-np.inf, 0, -np.inf], dtype)
+        shared = take(jnp.concatenate([constants, shared]), self._wiring.shared)
+        linear = jnp.exp(shared.at[FLOOR].set(self.program.log_floor))
+        padded = jnp.pad(cases, ((0, 0), (0, tiles * lanes - count)))
+
+        def compute(index: Array, buffer: Array) -> tuple[Array, Array, Array]:
+            logs, own_scale = self._cases.shifted(window(padded, index * lanes, lanes, axis=1))
+            tile = Tile(index, bytecode, buffer, shared, linear, take(logs, self._wiring.cases))
+            log_z, columns = each(tile)
+            return tile.buffer, log_z + own_scale + log_scale, columns
+
+        def step(index: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            buffer, *parts = compute(index, state[0])
+            wholes = zip(state[1:], parts, strict=True)
+            return buffer, *(store(w, p, index * lanes, axis=p.ndim - 1) for w, p in wholes)
+
+        buffer = jnp.zeros((bytecode.rows, lanes), dtype)
+        if tiles == 1:
+            _, log_z, columns = compute(0, buffer)
+        else:
+            _, *shapes = jax.eval_shape(compute, 0, buffer)
+            blanks = (jnp.zeros((*s.shape[:-1], tiles * lanes), s.dtype) for s in shapes)
+            _, log_z, columns = lax.fori_loop(0, tiles, step, (buffer, *blanks))
+        return log_z[:count], columns[:, :count]
+
+
+@dataclass
+class Tile:
+    """A few cases, ready to run in either semiring."""
+
+    index: Array
+    bytecode: Bytecode
+    buffer: Array
+    shared_logs: Array
+    shared_values: Array
+    case_logs: Array
+
+    def _run(self, semiring: Semiring, buffer: Array) -> tuple[Array, Array, Array]:
+        shared = self.shared_logs if semiring.is_log else self.shared_values
+        cases, code = semiring.from_logs(self.case_logs), self.bytecode.code
+        buffer, results = run_tile(self.bytecode, code, semiring, buffer, shared, cases, on_cpu())
+        checks = len(self.bytecode.circuit.program.checks)
+        return buffer, results[:checks], results[checks:]
+
+    def in_logs(self) -> tuple[Array, Array]:
+        """ln Z and the logarithms of the outputs."""
+        self.buffer, checks, outputs = self._run(Log(jnp), self.buffer)
+        return checks[0] + checks[2:].sum(axis=0), outputs
+
+    def posteriors(self) -> tuple[Array, Array]:
+        """ln Z and the outputs: from plain potentials, or redone in log-space if in doubt."""
+        semiring = _SmoothLinear(jnp)
+        self.buffer, checks, outputs = self._run(semiring, self.buffer)
+        log_floor = self.bytecode.circuit.program.log_floor
+
+        def as_computed() -> tuple[Array, Array]:
+            return jnp.log(checks[0]) + jnp.log(checks[2:]).sum(axis=0), outputs
+
+        def redone() -> tuple[Array, Array]:
+            _, checks, logs = self._run(Log(jnp), jnp.zeros_like(self.buffer))
+            log_z = checks[0] + checks[2:].sum(axis=0)
+            return log_z, jnp.where(log_z == -np.inf, 0, jnp.exp(logs))
+
+        is_sure = trusted(checks[0], checks[1], log_floor).all()
+        result: tuple[Array, Array] = lax.cond(is_sure, as_computed, redone)
+        return result
+
+
+def state_owners(cards: list[int]) -> tuple[Ints, Ints]:
+    """For each state of each variable in turn, its variable and its position in it."""
+    variables = np.repeat(np.arange(len(cards)), cards)
+    return variables, np.arange(len(variables)) - np.searchsorted(variables, variables)

@@ -1,0 +1,104 @@
+"""One query and pattern: a quick plan at first, and a tuned one once the work has paid for it."""
+
+from functools import cached_property
+
+from tensorjt.errors import TooLargeError
+from tensorjt.graph import eliminate, moralise
+from tensorjt.plan.contraction import Contraction, contraction, kept_variables
+from tensorjt.plan.cost import ENTRY
+from tensorjt.plan.problem import Problem, simplified_problem
+from tensorjt.plan.query import Pattern, Query
+from tensorjt.plan.search import Search
+from tensorjt.plan.tables import Tables
+from tensorjt.runtime.options import Options
+from tensorjt.runtime.route import Route
+from tensorjt.runtime.runner import Runner
+
+TUNED_FOR = 100_000
+"""The cases that a tuned plan is searched for. It is searched once, so no later call waits."""
+
+
+class Ladder:
+    """The routes for one query and one pattern of evidence."""
+
+    def __init__(self, tables: Tables, query: Query, pattern: Pattern, options: Options) -> None:
+        self.query, self.options = query, options
+        self.problem: Problem = simplified_problem(tables, query, pattern)
+        self._search = Search(options.order, options.effort, TUNED_FOR, packs=True)
+        self._spent = 0.0
+        self._calls = 0
+        self._best: Route | None = None
+
+    @cached_property
+    def rough_size(self) -> int:
+        """The entries of a junction tree that took no search."""
+        problem = self.problem
+        scopes = [leaf.scope for leaf in problem.leaves] + [kept_variables(problem, self.query)]
+        return eliminate(
+            moralise(len(problem.cards), scopes), problem.cards, limit=2**40
+        ).total_size
+
+    @property
+    def rough_seconds(self) -> float:
+        """What one case would take on that tree."""
+        return 2 * ENTRY * min(self.rough_size, 2**62)
+
+    @cached_property
+    def _quick_contraction(self) -> Contraction:
+        return contraction(
+            self.problem, self.query, Search(self.options.order, self.options.effort)
+        )
+
+    @cached_property
+    def quick(self) -> Route:
+        """The plan that is best for a single case."""
+        return Route(self.problem, self._quick_contraction, self.query, self.options)
+
+    @cached_property
+    def tuning_seconds(self) -> float:
+        """What a longer search takes; zero if it would find nothing."""
+        return self._search.seconds_for(self._quick_contraction.plan)
+
+    @cached_property
+    def tuned(self) -> Route:
+        """The plan that is best for many cases."""
+        if not self.tuning_seconds:
+            return self.quick
+        try:
+            found = contraction(self.problem, self.query, self._search, self._quick_contraction)
+            route = Route(self.problem, found, self.query, self.options)
+        except TooLargeError:
+            return self.quick
+        # It is wider where zeros make that cheap, but slices cannot skip zeros.
+        return self.quick if route.sliced else route
+
+    @property
+    def is_started(self) -> bool:
+        """Whether the tuned route has taken over."""
+        return self._best is not None
+
+    def seconds(self, rows: int) -> float:
+        """An estimate for a batch, as things stand."""
+        return (self._best or self.quick).seconds(rows)
+
+    def choose(self, rows: int) -> tuple[Route, Runner]:
+        """The route and the runner for a batch."""
+        if self.query.is_traced_back:
+            # Ties and seeded draws follow the plan, so it must depend on this call alone.
+            is_large = rows * self.quick.program.seconds > 3 * self._tuning_price()
+            route = self.tuned if is_large else self.quick
+            return route, route.runner(rows, redo=False)
+        credit = 0.0
+        if self._best is None and self.options.backend != "jax":
+            credit, self._spent = self._spent, self._spent + self.quick.seconds(rows)
+            self._calls += 1
+            if self._spent * min(self._calls, 3) < self._tuning_price():
+                return self.quick, self.quick.runner(rows, redo=False, climbs=False)
+        self._best = route = self.tuned
+        if rows < 4 and self.options.backend != "jax":
+            credit += route.packing_seconds  # That was part of the price.
+        return route, route.runner(rows, redo=False, credit=credit)
+
+    def _tuning_price(self) -> float:
+        program = self.quick.program
+        return self.tuning_seconds + 5e-5 * len(program.steps) + 3 * program.seconds

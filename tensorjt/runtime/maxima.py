@@ -1,0 +1,105 @@
+"""The k most probable assignments.
+
+After the inward pass, the best completion of any partial assignment is known exactly. So a beam
+of width k that walks back from the root never drops one of the k best.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorjt.cases import Batch
+from tensorjt.graph import Scope
+from tensorjt.model.tables import Floats
+from tensorjt.plan.query import Query
+from tensorjt.plan.tables import Ints, Tables
+from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.runner import code_type
+from tensorjt.runtime.sweep import Block, sweep
+from tensorjt.runtime.traceback import Choice
+from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
+
+# Scores this close are tied, and the first option wins. Otherwise rounding, which differs between
+# backends, would decide.
+_TIE = 2.0**-36
+
+
+def most_probable(
+    engine: Engine, tables: Tables, variables: Scope, batch: Batch, k: int
+) -> tuple[Floats, Ints]:
+    """Log-scores on axes (k, cases), best first, and codes on axes (variables, k, cases).
+
+    Where there is no such assignment, the score is -inf and the codes are -1.
+    """
+    gaps = np.empty((k, len(batch)))
+    codes = np.empty((len(variables), k, len(batch)), code_type(tables))
+
+    def read(block: Block) -> None:
+        choices, count = block.route.choices, len(block.log_z)
+        size = max(MAX_WEIGHTS // (k * max((c.options for c in choices), default=1)), 1)
+        best: tuple[Floats, Ints] | None = None
+        for outcome in block:
+            scores = np.empty((k, count))
+            found = np.empty((len(variables), k, count), codes.dtype)
+            for start in range(0, count, size):
+                cases = np.arange(start, min(start + size, count))
+                walk, piece = Walk(block, outcome, np.tile(cases, k)), slice(start, start + size)
+                lost = _beam(walk, choices, k) if k > 1 else _greedy(walk, choices)
+                scores[:, piece] = outcome.log_z[piece] - lost
+                for position, variable in enumerate(variables):
+                    own = walk.codes(variable)
+                    found[position, :, piece] = own.reshape(k, -1) if np.ndim(own) else own
+            best = (scores, found) if best is None else _merged(best, (scores, found))
+        assert best is not None
+        gaps[:, block.rows] = np.where(best[0] > -np.inf, best[0] - block.log_z, -np.inf)
+        codes[:, :, block.rows] = best[1]
+
+    scores = sweep(engine, tables, Query("maximum", variables), batch, read) + gaps
+    if scores.min(initial=0) == -np.inf:
+        codes[:, scores == -np.inf] = -1
+    return scores, codes
+
+
+def _greedy(walk: Walk, choices: Sequence[Choice]) -> float:
+    for choice in choices:
+        weights = walk.weights(choice)
+        walk.pick(choice, (weights >= weights.max(axis=0) - _TIE).argmax(axis=0))
+    return 0.0
+
+
+def _beam(walk: Walk, choices: Sequence[Choice], k: int) -> Floats:
+    """Walkers are on axes (k, cases). Return how far each falls short of its case's best."""
+    count = len(walk.cases) // k
+    columns = np.arange(count)
+    lost = np.full((k, count), np.inf)
+    lost[0] = 0
+    last_use = {v: index for index, choice in enumerate(choices) for v in choice.given}
+    history = []
+    for index, choice in enumerate(choices):
+        weights = walk.weights(choice)
+        behind = np.where(weights > -np.inf, weights.max(axis=0) - weights, np.inf)
+        candidates = (behind.reshape(-1, k, count) + lost).reshape(-1, count)
+        chosen = _least(candidates, k)
+        lost = candidates[chosen, columns]
+        options, parents = np.divmod(chosen, k)
+        parents = (parents * count + columns).ravel()
+        # Only the states that are still needed follow their walkers now, or this is quadratic.
+        walk.states = {v: s[parents] for v, s in walk.states.items() if last_use.get(v, 0) > index}
+        walk.pick(choice, options.ravel())
+        history.append((choice, options.ravel(), parents))
+    walkers = np.arange(k * count)
+    for choice, options, parents in reversed(history):
+        walk.pick(choice, options[walkers])
+        walkers = parents[walkers]
+    return lost
+
+
+def _least(values: Floats, k: int) -> Ints:
+    return np.argsort(np.round(values / _TIE), axis=0, kind="stable")[:k]
+
+
+def _merged(first: tuple[Floats, Ints], second: tuple[Floats, Ints]) -> tuple[Floats, Ints]:
+    scores = np.concatenate([first[0], second[0]])
+    codes = np.concatenate([first[1], second[1]], axis=1)
+    chosen, columns = _least(scores.max(axis=0) - scores, len(first[0])), np.arange(scores.shape[1])
+    return scores[chosen, columns], codes[:, chosen, columns]

@@ -1,0 +1,123 @@
+"""Running a program with NumPy, which starts at once."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorjt.plan.program import Op, Program
+from tensorjt.plan.tables import Ints
+from tensorjt.runtime.circuit import Circuit
+from tensorjt.runtime.dense import DenseSteps
+from tensorjt.runtime.machine import cores
+from tensorjt.runtime.runner import Inputs, Runner
+from tensorjt.runtime.semirings import Array, Log
+from tensorjt.runtime.terms import runs
+
+_STEP_SECONDS = 6e-6
+_TERM_SECONDS = 4e-9
+_LOG_SLOWDOWN = 5
+
+
+class DenseRunner(Runner):
+    """One NumPy call or so for each step. It needs no preparation."""
+
+    def __init__(self, program: Program, dtype: str, in_logs: bool, budget: int) -> None:
+        super().__init__(program, dtype, in_logs)
+        fits = max(budget // max(program.peak_entries, 1), 1)
+        # Enough cases to hide Python's overhead, and no more, for the cache's sake.
+        enough = 8 * _STEP_SECONDS * len(program.steps) / max(program.seconds, 1e-9)
+        self.workers = min(cores(), fits)
+        self.block = int(np.clip(enough, 1, min(fits // self.workers, 4096)))
+
+    @cached_property
+    def _steps(self) -> DenseSteps:
+        return DenseSteps(self.program, self.program.steps, self.program.results)
+
+    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
+        cases = inputs.cases(self.semiring, codes, likelihoods)
+        values = self._steps(self.semiring, inputs.shared, cases, {})
+        return np.concatenate([values[slot].rows(np, len(codes)) for slot in self.program.results])
+
+    def seconds(self, rows: int) -> float:
+        starts = -(-rows // self.block) * len(self.program.steps) * _STEP_SECONDS
+        return (starts + rows * self.program.seconds) * (
+            _LOG_SLOWDOWN if self.semiring.is_log else 1
+        )
+
+
+class _Level(NamedTuple):
+    op: Op
+    rows: slice
+    operands: Ints
+    """Values on axes (left or right, terms)."""
+    starts: Ints | None
+    """Where each row's terms begin; None if each has one."""
+
+
+class PackedRunner(Runner):
+    """A few NumPy calls for each level of the circuit. It is for one case at a time, or a few."""
+
+    def __init__(self, circuit: Circuit, dtype: str, in_logs: bool, budget: int) -> None:
+        super().__init__(circuit.program, dtype, in_logs)
+        self.circuit, self.kept, self.block = circuit, circuit.kept, 1
+        groups = circuit.levels.astype(np.int64) * len(Op) + circuit.ops
+        order = np.argsort(groups, kind="stable")
+        self._size = circuit.first_row + len(order)
+        renamed = np.arange(self._size)
+        renamed[circuit.first_row + order] = renamed[circuit.first_row :].copy()
+        self._exports, self._results = renamed[circuit.exports], renamed[circuit.results]
+        first_term = np.cumsum(circuit.counts) - circuit.counts
+        self._stages: tuple[list[_Level], list[_Level]] = [], []
+        bounds = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-2)).tolist()
+        for start, stop in zip(bounds, bounds[1:], strict=False):
+            rows = order[start:stop]
+            counts = circuit.counts[rows]
+            terms = runs(first_term[rows], counts)
+            level = _Level(
+                Op(circuit.ops[rows[0]]),
+                slice(circuit.first_row + start, circuit.first_row + stop),
+                renamed[np.stack([circuit.left[terms], circuit.right[terms]])],
+                np.cumsum(counts) - counts if len(terms) > len(rows) else None,
+            )
+            self._stages[int(circuit.levels[rows[0]] >= circuit.crown_level)].append(level)
+
+    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
+        circuit, semiring = self.circuit, self.semiring
+        cases = inputs.cases(semiring, codes, likelihoods)
+        values = np.empty(self._size, self.dtype)
+        shared = len(circuit.shared_index)
+        values[:shared] = inputs.shared.take(circuit.shared_index)
+        values[shared : circuit.first_import] = cases.take(circuit.case_index)
+        self._run_levels(self._stages[0], values)
+        if circuit.crown.steps:
+            imports = circuit.run_crown(semiring, inputs.shared, cases, values[self._exports, None])
+            values[circuit.first_import : circuit.first_row] = imports[:, 0]
+        self._run_levels(self._stages[1], values)
+        return values.take(self._results)[:, None]
+
+    def _run_levels(self, levels: list[_Level], values: Array) -> None:
+        semiring = self.semiring
+        for op, rows, operands, starts in levels:
+            pairs = values.take(operands)
+            terms = semiring.pair(op, pairs[0], pairs[1])
+            if starts is None:
+                values[rows] = terms
+            elif not isinstance(semiring, Log):
+                values[rows] = np.add.reduceat(terms, starts)
+            elif op == Op.MAX:
+                values[rows] = np.maximum.reduceat(terms, starts)
+            else:
+                peak = semiring.finite(np.maximum.reduceat(terms, starts))
+                terms -= np.repeat(peak, np.diff(starts, append=len(terms)))
+                values[rows] = semiring.unshift(np.add.reduceat(np.exp(terms), starts), peak)
+
+    def seconds(self, rows: int) -> float:
+        return rows * self._case_seconds
+
+    @cached_property
+    def _case_seconds(self) -> float:
+        crown = self.circuit.crown.steps
+        calls = sum(map(len, self._stages)) + len(crown)
+        work = len(self.circuit.left) * _TERM_SECONDS + sum(step.form.seconds for step in crown)
+        return (calls * _STEP_SECONDS / 2 + work) * (_LOG_SLOWDOWN if self.semiring.is_log else 1)

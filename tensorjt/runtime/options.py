@@ -1,0 +1,74 @@
+"""The choices that `compile` takes, checked."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tensorjt.errors import OptionError
+from tensorjt.graph import Scope
+from tensorjt.runtime.machine import free_memory
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to plan and run."""
+
+    dtype: str = "float64"
+    max_memory: int | None = None
+    order: str | Scope | None = None
+    architecture: str = "shafer-shenoy"
+    backend: str = "auto"
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        one_of("architecture", self.architecture, ("shafer-shenoy", "hugin"))
+        one_of("backend", self.backend, ("auto", "jax", "numpy"))
+        if not isinstance(self.effort, Real) or not 0 <= self.effort < math.inf:
+            raise OptionError(f"effort must be a number from 0 up, not {self.effort!r}.")
+
+    @cached_property
+    def budget(self) -> int:
+        """The entries that may be held at a time. They are float64, as any case may be redone."""
+        # A power of two, so that the plan does not change with every other process's needs.
+        default = self.max_memory or 1 << (free_memory() // 3).bit_length() - 1
+        return default // 8
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the budget behind: another machine has its own."""
+        return {name: value for name, value in vars(self).items() if name != "budget"}
+
+
+def one_of(option: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse a value that is not among the choices."""
+    if value not in choices:
+        raise OptionError(f"{option} must be one of {', '.join(choices)}; it is {value!r}.")
+
+
+def float_name(dtype: DTypeLike) -> str:
+    """`float32` or `float64`, however it was spelt."""
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        name = str(dtype)
+    one_of("dtype", name, ("float64", "float32"))
+    return name
+
+
+def byte_count(size: str | float | None) -> int | None:
+    """Bytes, from a number or from text such as `4GB` or `512 MiB`."""
+    if size is None:
+        return None
+    count = float(size) if isinstance(size, Real) else math.nan
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        number, prefix, binary = match.groups()
+        count = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
+    if not 1 <= count < math.inf:
+        raise OptionError(f"max_memory must be a size such as '4GB' or 500_000_000, not {size!r}.")
+    return int(count)

@@ -1,0 +1,95 @@
+"""Queries whose answers are sums: posteriors, expected counts and slopes."""
+
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch
+from tensorjt.model.tables import Floats
+from tensorjt.plan.query import Query
+from tensorjt.plan.tables import CONSTANTS, Ints, Tables
+from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.sweep import Block, sweep
+
+
+def _mixture(block: Block) -> tuple[Ints, Array]:
+    """The slices' posteriors, weighted by their Z: where the rows belong, and the rows."""
+    to_linear = block.runner.semiring.to_linear
+    if not block.route.sliced:
+        ((part, _, values),) = block
+        assert part.positions is not None
+        return part.positions, to_linear(values)
+    before = block.log_z
+    total = np.zeros((block.route.program.result_size, len(before)))
+    for part, log_z, values in block:
+        assert part.positions is not None
+        total *= np.where(before > -np.inf, np.exp(before - block.log_z), 0)
+        weighted = np.where(log_z > -np.inf, to_linear(values) * np.exp(log_z - block.log_z), 0)
+        np.add.at(total, part.positions, weighted)
+        before = block.log_z
+    return np.arange(len(total)), total
+
+
+def posteriors(
+    engine: Engine, tables: Tables, query: Query, batch: Batch, size: int
+) -> tuple[Floats, NDArray[Any]]:
+    """ln Z, and the query's `size` probabilities on axes (cases, size); NaN where Z is zero."""
+    result = np.zeros((size, len(batch)), engine.options.dtype)
+
+    def read(block: Block) -> None:
+        positions, values = _mixture(block)
+        if not isinstance(block.rows, slice):
+            result[:, block.rows] = 0
+            result[positions[:, None], block.rows] = values
+        elif len(positions) == size:
+            result[:, block.rows] = values
+        else:
+            result[positions, block.rows] = values
+
+    log_z = sweep(engine, tables, query, batch, read)
+    if log_z.min(initial=0) == -np.inf:
+        result[:, log_z == -np.inf] = np.nan
+    return log_z, result.T
+
+
+def expected_counts(
+    engine: Engine, tables: Tables, batch: Batch, weights: Floats
+) -> tuple[Floats, Floats]:
+    """ln Z, and the weighted sum over the possible cases of each table entry's posterior."""
+    size = tables.starts[-1] - CONSTANTS
+    counts, lock = np.zeros(size), Lock()
+
+    def read(block: Block) -> None:
+        positions, values = _mixture(block)
+        used = block.log_z > -np.inf
+        if (doubtful := block.doubtful()) is not None:
+            used[doubtful] = False
+        own = weights[block.rows]
+        if not used.all():
+            values, own = values[:, used], own[used]
+        sums = np.bincount(positions, np.einsum("ec,c->e", values, own), size)
+        with lock:
+            counts[:] += sums
+
+    query = Query(tables=tuple(range(len(tables.graph.log_tables))))
+    return sweep(engine, tables, query, batch, read), counts
+
+
+def log_slopes(engine: Engine, tables: Tables, batch: Batch) -> tuple[Floats, Floats]:
+    """ln Z, and the logarithm of its derivative by each table entry, on axes (cases, entries)."""
+    result = np.full((tables.starts[-1] - CONSTANTS, len(batch)), -np.inf)
+
+    def read(block: Block) -> None:
+        for part, _, values in block:
+            assert part.positions is not None
+            np.logaddexp.at(result[:, block.rows], part.positions, values)
+
+    query = Query("slopes", tables=tuple(range(len(tables.graph.log_tables))))
+    log_z = sweep(engine, tables, query, batch, read)
+    for logs in batch.log_likelihoods.values():
+        result += np.nan_to_num(logs.max(axis=1), neginf=0)
+    result += tables.log_scale - tables.shifts[:, None]
+    return log_z, result.T

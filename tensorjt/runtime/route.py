@@ -1,0 +1,168 @@
+"""One program, and the choice of how to run it.
+
+A faster runner takes time to build, and nobody knows how many cases will come. So each one is
+built once the time that it would have saved so far exceeds its price. The total is then never
+much more than that of the best choice in hindsight. Times are estimates, not measurements.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tensorjt.plan.contraction import Contraction
+from tensorjt.plan.problem import Problem
+from tensorjt.plan.query import Query
+from tensorjt.plan.schedules import schedule
+from tensorjt.plan.slicing import sliced_to_fit
+from tensorjt.plan.tables import Ints, Tables
+from tensorjt.runtime.circuit import Circuit
+from tensorjt.runtime.numpy_runners import DenseRunner, PackedRunner
+from tensorjt.runtime.options import Options
+from tensorjt.runtime.runner import Inputs, Runner, Wiring
+from tensorjt.runtime.traceback import Choice, choices_of
+
+_IMPORT_SECONDS = 0.7
+_COMPILE_SECONDS = 0.6
+_REPEAT_BONUS = 3
+"""A call that is not the first suggests a loop, with more to come than has been."""
+
+
+class Part(NamedTuple):
+    """One slice of a problem, or all of it, ready for a runner."""
+
+    problem: Problem
+    inputs: Inputs
+    positions: Ints | None
+    """Where the returned outputs belong in the result; None for a traceback's."""
+
+
+class Route:
+    """A query's program for one pattern of evidence, sliced if it must be."""
+
+    def __init__(
+        self, problem: Problem, contraction: Contraction, query: Query, options: Options
+    ) -> None:
+        self.problem, self.query, self.options = problem, query, options
+        allowed = {"maximum": set(query.variables), "calibration": set()}.get(
+            query.kind, set(range(len(problem.tables.graph.cards)))
+        )
+        dtype = None if query.needs_logs else options.dtype
+        self.program, self.sliced = sliced_to_fit(
+            problem,
+            lambda part: schedule(part, contraction, query, dtype, options.architecture),
+            options.budget,
+            allowed,
+        )
+        self.slice_count = int(np.prod([problem.cards[variable] for variable in self.sliced]))
+        self._first = problem.sliced(dict.fromkeys(self.sliced, 0)) if self.sliced else problem
+        self._runners: dict[bool, dict[str, Runner]] = {False: {}, True: {}}
+        self._regret: dict[tuple[bool, str], float] = defaultdict(float)
+        self._loaded: WeakKeyDictionary[Tables, dict[Runner, Inputs]] = WeakKeyDictionary()
+        self._positions: dict[Runner, Ints | None] = {}
+        self._calls = 0
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        """The program, packed."""
+        return Circuit(self.program, self._first, self.options.budget)
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """The steps of a traceback."""
+        return choices_of(self.program, self.query)
+
+    @cached_property
+    def _wiring(self) -> Wiring:
+        return Wiring.of(self.program, self._first)
+
+    @property
+    def packing_seconds(self) -> float:
+        """What the circuit still costs to build."""
+        if "circuit" in vars(self):
+            return 0.0
+        return 5e-5 * len(self.program.steps) + 3 * self.program.seconds
+
+    def seconds(self, rows: int) -> float:
+        """An estimate for a batch, with the runners built so far."""
+        runners = self._runners[self.query.needs_logs]
+        built = runners.values() or [self._build("dense", self.query.needs_logs)]
+        return self.slice_count * min(runner.seconds(rows) for runner in built)
+
+    def runner(self, rows: int, redo: bool, credit: float = 0.0, climbs: bool = True) -> Runner:
+        """The fastest runner that has paid for itself. `credit` was spent on another route."""
+        in_logs = redo or self.query.needs_logs
+        runners, backend = self._runners[in_logs], self.options.backend
+        if not runners:
+            # A few doubtful cases are not worth a second compilation, whatever the backend.
+            first = "wide" if backend == "jax" and not redo else "dense"
+            runners[first] = self._build(first, in_logs)
+        self._calls += not redo
+        bonus = _REPEAT_BONUS if self._calls > 1 and backend != "jax" else 1
+        while True:
+            current = min(runners.values(), key=lambda runner: runner.seconds(rows))
+            gains = {}
+            for name, share, price in self._offers(runners, rows, redo) if climbs else ():
+                saving = (1 - share) * (current.seconds(rows) * self.slice_count + credit)
+                self._regret[in_logs, name] += saving
+                gains[name] = bonus * self._regret[in_logs, name] - price
+            best = max(gains, key=gains.__getitem__, default=None)
+            if best is None or gains[best] <= 0:
+                return current
+            runners[best] = self._build(best, in_logs)
+            climbs = False
+
+    def _offers(
+        self, built: dict[str, Runner], rows: int, redo: bool
+    ) -> Iterator[tuple[str, float, float]]:
+        """Runners that would be faster: a name, the share of the time left, and a price."""
+        backend, is_few = self.options.backend, rows < 4
+        if built.keys() == {"dense"} and (
+            is_few or backend == "numpy" or self.packing_seconds == 0
+        ):
+            yield "packed", 0.3, self.packing_seconds + self.program.seconds / 2
+        name = "single" if is_few else "wide"
+        if backend != "numpy" and name not in built:
+            importing = 0 if "jax" in sys.modules else _IMPORT_SECONDS
+            yield name, 0.2, self.packing_seconds + importing + _COMPILE_SECONDS
+
+    def _build(self, name: str, in_logs: bool) -> Runner:
+        dtype, budget = "float64" if in_logs else self.options.dtype, self.options.budget
+        if name == "dense":
+            return DenseRunner(self.program, dtype, in_logs, budget)
+        if name == "packed":
+            return PackedRunner(self.circuit, dtype, in_logs, budget)
+        from tensorjt.runtime.jax_runner import JitRunner
+
+        tables, single = self.problem.tables, name == "single"
+        return JitRunner(self.circuit, tables, self._wiring, dtype, in_logs, budget, single)
+
+    def parts(self, runner: Runner, tables: Tables) -> Callable[[], Iterator[Part]]:
+        """A way to go through the slices, for any number of blocks."""
+        if self.sliced:
+            return lambda: self._slices(runner, tables)
+        loaded = self._loaded.setdefault(tables, {})
+        if runner not in loaded:
+            loaded[runner] = runner.load(tables, self._wiring)
+        if runner not in self._positions:
+            self._positions[runner] = self._places(self.problem, runner)
+        whole = [Part(self.problem, loaded[runner], self._positions[runner])]
+        return whole.__iter__
+
+    def _slices(self, runner: Runner, tables: Tables) -> Iterator[Part]:
+        for states in product(*(range(self.problem.cards[variable]) for variable in self.sliced)):
+            part = self.problem.sliced(dict(zip(self.sliced, states, strict=True)))
+            inputs = runner.load(tables, Wiring.of(self.program, part))
+            yield Part(part, inputs, self._places(part, runner))
+
+    def _places(self, problem: Problem, runner: Runner) -> Ints | None:
+        if self.query.is_traced_back:
+            return None
+        windows = [problem.entries(output.window) for output in self.program.outputs]
+        positions: Ints = np.concatenate([np.zeros(0, int), *windows])
+        return positions if runner.kept is None else positions[runner.kept]

@@ -1,0 +1,91 @@
+"""What every way of running a program has in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorjt.plan.problem import Problem
+from tensorjt.plan.program import Program
+from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints, Tables
+from tensorjt.runtime.semirings import Array, Linear, Log, Semiring
+
+
+class Wiring(NamedTuple):
+    """Where a program's inputs come from. Only this differs between slices."""
+
+    shared: Ints
+    """Positions in the flat tables."""
+    cases: Ints
+    """Positions in a case's vector."""
+
+    @classmethod
+    def of(cls, program: Program, problem: Problem) -> "Wiring":
+        """Look up the entries of every leaf."""
+        parts: tuple[list[Ints], list[Ints]] = [np.arange(CONSTANTS)], [np.zeros(0, int)]
+        for leaf in program.sources:
+            parts[leaf.per_case].append(problem.leaf_entries(leaf))
+        return cls(*map(np.concatenate, parts))
+
+
+class Inputs(NamedTuple):
+    """A program's inputs, but for the cases."""
+
+    shared: Array
+    entries: Array
+    """For each entry that a case gives the program: its position in the case's vector, ..."""
+    variables: Array
+    """... its variable, ..."""
+    states: Array
+    """... and its state."""
+
+    def cases(self, semiring: Semiring, codes: Array, likelihoods: Array | None) -> Array:
+        """The evidence of `codes` (cases, variables) and `likelihoods` (entries, cases)."""
+        seen = codes.T[self.variables]
+        allowed = (seen == self.states[:, None]) | (seen < 0)
+        zero, one = self.shared[0], self.shared[1]
+        return semiring.xp.where(
+            allowed, one if likelihoods is None else likelihoods[self.entries], zero
+        )
+
+
+class Runner(ABC):
+    """Runs one program on blocks of cases."""
+
+    block: int
+    """The most cases in one call."""
+    lanes: int = 1
+    """The cases that are computed together, so that fewer take as long."""
+    workers: int = 1
+    """The calls that may run at a time."""
+    kept: Ints | None = None
+    """The entries of the outputs that are returned, the rest being zero; None for all."""
+
+    def __init__(self, program: Program, dtype: str, in_logs: bool) -> None:
+        self.program = program
+        self.dtype = np.dtype(dtype)
+        self.semiring = Log(np) if in_logs else Linear(np)
+
+    def load(self, tables: Tables, wiring: Wiring) -> Inputs:
+        """Prepare the inputs that all the cases share."""
+        logs = tables.logs[wiring.shared]
+        if not self.semiring.is_log:
+            logs[FLOOR] = self.program.log_floor
+        starts = np.array(tables.evidence_starts)
+        variables = np.searchsorted(starts, wiring.cases, "right") - 1
+        states = (wiring.cases - starts[variables]).astype(code_type(tables))
+        shared = self.semiring.from_logs(logs).astype(self.dtype)
+        return Inputs(shared, wiring.cases, variables, states)
+
+    @abstractmethod
+    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
+        """The checks and the outputs, in this runner's semiring, on axes (entries, cases)."""
+
+    @abstractmethod
+    def seconds(self, rows: int) -> float:
+        """An estimate for a batch."""
+
+
+def code_type(tables: Tables) -> np.dtype[Any]:
+    """The smallest integer that holds every state's position, and -1."""
+    return np.min_scalar_type(-max(tables.graph.cards, default=1))

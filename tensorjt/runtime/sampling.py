@@ -1,0 +1,133 @@
+"""Exact samples: a random traceback for the evidence's ancestors, then forward for the rest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorjt.cases import Batch
+from tensorjt.model.tables import Floats
+from tensorjt.plan.query import Query
+from tensorjt.plan.tables import Ints, Tables
+from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.machine import cores, for_each
+from tensorjt.runtime.runner import code_type
+from tensorjt.runtime.sweep import Block, sweep
+from tensorjt.runtime.traceback import Choice
+from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
+
+_FORWARD_DRAWS = 2**14
+_MANY_OPTIONS = 8
+
+
+def sample(
+    engine: Engine, tables: Tables, batch: Batch, draws: int, generator: np.random.Generator
+) -> tuple[Floats, Ints]:
+    """ln Z, and codes on axes (variables, cases, draws), which are -1 where Z is zero."""
+    graph = tables.graph
+    codes = np.zeros((graph.visible, len(batch) * draws), code_type(tables))
+    seed, forward_seed = generator.integers(2**63, size=2).tolist()
+    barren: list[int] = []
+
+    def read(block: Block) -> None:
+        barren[:] = block.route.problem.barren
+        choices, numbers = block.route.choices, block.numbers()
+        dropped = {graph.scopes[factor][-1] for factor in block.route.problem.barren}
+        variables = [v for v in range(graph.visible) if v not in dropped]
+        width = len(choices) + 1
+        size, total = max(4 * MAX_WEIGHTS // width, 1), len(numbers) * draws * bool(variables)
+        for index, outcome in enumerate(block):
+            share = np.exp(outcome.log_z - block.log_z)
+            for start in range(0, total, size):
+                cases, draw = np.divmod(np.arange(start, min(start + size, total)), draws)
+                places = numbers[cases] * draws + draw
+                uniforms = _uniforms((seed, index), places, width)
+                # Each slice replaces a draw in proportion to its share of the weight so far.
+                taken = np.flatnonzero(uniforms[:, -1] < share[cases])
+                walk, places = Walk(block, outcome, cases[taken]), places[taken]
+                for choice, column in zip(choices, uniforms.T, strict=False):
+                    walk.pick(choice, _draw(walk, choice, column[taken], draws > 1))
+                for variable in variables:
+                    codes[variable, places] = walk.codes(variable)
+
+    log_z = sweep(engine, tables, Query("sample"), batch, read)
+    _sample_forward(tables, barren, codes, forward_seed)
+    result = codes.reshape(graph.visible, len(batch), draws)
+    result[:, log_z == -np.inf] = -1
+    return log_z, result
+
+
+def _uniforms(seed: tuple[int, int], places: Ints, width: int) -> Floats:
+    """Each draw has its own stretch of one stream, so blocks and threads change nothing."""
+    result = np.empty((len(places), width))
+    breaks = [0, *(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
+    for start, stop in zip(breaks, breaks[1:], strict=False):
+        stream = np.random.PCG64(seed).advance(int(places[start]) * width)
+        np.random.Generator(stream).random(out=result[start:stop])
+    return result
+
+
+def _draw(walk: Walk, choice: Choice, uniforms: Floats, shares_cases: bool) -> Ints:
+    """An option for each walker, in proportion to the weights."""
+    leaders = followed = np.arange(len(uniforms))
+    if shares_cases and choice.options > _MANY_OPTIONS:
+        # Walkers in the same situation share one distribution.
+        keys = walk.cases
+        for variable, card in choice.given.items():
+            keys = keys * card + walk.states[variable]
+        _, leaders, followed = np.unique(keys, return_index=True, return_inverse=True)
+    result = np.empty(len(uniforms), int)
+    size = max(MAX_WEIGHTS // choice.options, 1)
+    for start in range(0, len(leaders), size):
+        weights = walk.weights(choice, leaders[start : start + size])
+        own = np.flatnonzero((followed >= start) & (followed < start + size))
+        cumulative = _cumulative(np.exp(weights - weights.max(axis=0)).T)
+        result[own] = _invert(cumulative, followed[own] - start, uniforms[own])
+    return result
+
+
+def _cumulative(weights: Floats) -> Floats:
+    """Each row's distribution function, padded with ones to a power of two."""
+    result = np.ones((len(weights), 1 << (weights.shape[1] - 1).bit_length()))
+    sums = np.cumsum(weights, axis=1)
+    np.divide(sums, sums[:, -1:], out=result[:, : weights.shape[1]])
+    return result
+
+
+def _invert(cumulative: Floats, rows: Ints | int, uniforms: Floats) -> Ints:
+    """Binary search in each draw's own row."""
+    width, flat = cumulative.shape[1], cumulative.ravel()
+    positions, step = rows * width, width
+    while step := step // 2:
+        passed = uniforms >= flat[step - 1 :].take(positions)
+        positions = positions + (passed * step if step > 1 else passed)
+    return np.asarray(positions & width - 1)
+
+
+def _sample_forward(tables: Tables, factors: Sequence[int], codes: Ints, seed: int) -> None:
+    graph = tables.graph
+    cumulative = {
+        table: _cumulative(
+            np.exp(graph.log_tables[table]).reshape(-1, graph.log_tables[table].shape[-1])
+        )
+        for table in {graph.table_of[factor] for factor in factors}
+    }
+
+    def fill(start: int) -> None:
+        generator = np.random.default_rng([seed, start])
+        states = dict(enumerate(codes[:, start : start + _FORWARD_DRAWS]))
+        uniforms = np.empty(len(states[0]))
+        for factor in factors:
+            *parents, child = graph.scopes[factor]
+            rows: Ints | int = states[parents[0]].astype(int) if parents else 0
+            for parent in parents[1:]:
+                rows *= graph.cards[parent]
+                rows += states[parent]
+            drawn = _invert(
+                cumulative[graph.table_of[factor]], rows, generator.random(out=uniforms)
+            )
+            if child not in states:
+                states[child] = np.empty(len(uniforms), codes.dtype)
+            states[child][:] = drawn
+
+    if factors:
+        for_each(fill, range(0, codes.shape[1], _FORWARD_DRAWS), cores())

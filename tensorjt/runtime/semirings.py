@@ -1,0 +1,109 @@
+"""The arithmetic of potentials and of their logarithms. All care for zeros is here.
+
+`xp` is NumPy or `jax.numpy`. Unsafe inputs are replaced before an operation as well as after it,
+because a branch that `where` discards can still put NaN into a derivative.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensorjt.plan.program import Op
+
+Array = Any
+"""A NumPy array, a JAX array or a tracer."""
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Plain potentials: fast, and right wherever the program's bound says so."""
+
+    xp: Any
+    is_log: ClassVar[bool] = False
+    zero: ClassVar[float] = 0.0
+    one: ClassVar[float] = 1.0
+
+    def from_logs(self, logs: Array) -> Array:
+        """Logarithms as values of this semiring."""
+        return self.xp.exp(logs)
+
+    def to_logs(self, values: Array) -> Array:
+        """Values of this semiring as logarithms."""
+        positive = values > 0
+        return self.xp.where(positive, self.xp.log(self.xp.where(positive, values, 1)), -math.inf)
+
+    def to_linear(self, values: Array) -> Array:
+        """Values of this semiring as plain numbers."""
+        return values
+
+    def pair(self, op: Op, left: Array, right: Array) -> Array:
+        """The entrywise part of a step."""
+        if op == Op.DIVIDE:
+            return left / self.xp.where(right == 0, math.inf, right)
+        return left + right if op == Op.ADD else left * right
+
+    def fold(self, op: Op, terms: list[Array]) -> Array:
+        """The sum of a few arrays."""
+        return reduce(self.xp.add, terms)
+
+    def total(self, op: Op, values: Array, axis: tuple[int, ...]) -> Array:
+        """The sum along some axes."""
+        return values.sum(axis)
+
+
+@dataclass(frozen=True)
+class Log(Linear):
+    """Logarithms of potentials: right at any magnitude."""
+
+    is_log: ClassVar[bool] = True
+    zero: ClassVar[float] = -math.inf
+    one: ClassVar[float] = 0.0
+
+    def from_logs(self, logs: Array) -> Array:
+        return logs
+
+    def to_logs(self, values: Array) -> Array:
+        return values
+
+    def to_linear(self, values: Array) -> Array:
+        return self.xp.exp(values)
+
+    def pair(self, op: Op, left: Array, right: Array) -> Array:
+        if op == Op.DIVIDE:
+            return left - self.xp.where(right == -math.inf, math.inf, right)
+        return self.fold(Op.SUM, [left, right]) if op == Op.ADD else left + right
+
+    def fold(self, op: Op, terms: list[Array]) -> Array:
+        peak = reduce(self.xp.maximum, terms)
+        if op == Op.MAX or len(terms) == 1:
+            return peak
+        peak = self.finite(peak)
+        return self.unshift(reduce(self.xp.add, [self.xp.exp(term - peak) for term in terms]), peak)
+
+    def total(self, op: Op, values: Array, axis: tuple[int, ...]) -> Array:
+        if op == Op.MAX:
+            return values.max(axis)
+        peak = self.finite(values.max(axis, keepdims=True))
+        return self.unshift(self.xp.exp(values - peak).sum(axis), peak.squeeze(axis))
+
+    def finite(self, peak: Array) -> Array:
+        """A shift that can be subtracted, even where every term is zero."""
+        return self.xp.where(peak == -math.inf, 0, peak)
+
+    def unshift(self, total: Array, peak: Array) -> Array:
+        """The logarithm of a sum whose terms were divided by exp(peak)."""
+        return Linear.to_logs(self, total) + peak
+
+
+Semiring = Linear
+
+_ROUNDING_UNITS = 16
+
+
+def trusted(z: Array, bound: Array, log_floor: float) -> Array:
+    """Whether Z from plain potentials is right: it is within rounding of its upper bound."""
+    slack = _ROUNDING_UNITS * float(np.finfo(z.dtype).eps)
+    return (bound - z + math.exp(log_floor) <= slack * z) & (z > 0)

@@ -1,0 +1,64 @@
+"""A traceback in NumPy, for many walkers at once. It is the same whichever backend ran inward."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tensorjt.model.tables import Floats
+from tensorjt.plan.tables import Ints
+from tensorjt.runtime.runner import Runner
+from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.sweep import Block, Outcome
+from tensorjt.runtime.traceback import Choice
+
+MAX_WEIGHTS = 2**20
+"""The most options, over all walkers, that are weighed at a time."""
+
+_row_maps: WeakKeyDictionary[Runner, Ints] = WeakKeyDictionary()
+
+
+class Walk:
+    """Walkers, each in one case of a block, and the states that they have picked."""
+
+    def __init__(self, block: Block, outcome: Outcome, cases: Ints) -> None:
+        self.cases = cases
+        self.states: dict[int, Ints] = {}
+        self._problem, self._values = outcome.part.problem, outcome.values
+        self._semiring = block.runner.semiring
+        self._row_of = _row_map(block.runner)
+
+    def weights(self, choice: Choice, walkers: slice | Ints = slice(None)) -> Floats:
+        """The log-weight of each option, on axes (options, walkers)."""
+        parts = []
+        for offsets, strides in choice.operands:
+            positions: Array = offsets[:, None]
+            if strides:
+                moves = [self.states[v][walkers] * stride for v, stride in strides.items()]
+                positions = positions + sum(moves[1:], moves[0])
+            rows = positions if self._row_of is None else self._row_of.take(positions)
+            values = self._values[rows, self.cases[walkers]]
+            parts.append(values if self._semiring.is_log else np.log(values, dtype=float))
+        return np.asarray(parts[0] + parts[1])
+
+    def pick(self, choice: Choice, options: Ints) -> None:
+        """Give each walker one of the options."""
+        states = np.unravel_index(options, choice.dims) if len(choice.dims) > 1 else (options,)
+        self.states.update(zip(choice.variables, states, strict=True))
+
+    def codes(self, variable: int) -> Ints | int:
+        """The walkers' states of a variable, as positions among all of its states."""
+        picked = self.states.get(variable, 0)
+        remaining = self._problem.states.get(variable)
+        return picked if remaining is None else remaining[picked]
+
+
+def _row_map(runner: Runner) -> Ints | None:
+    """The returned row of each output entry. Those left out get the first, which is zero."""
+    if runner.kept is None:
+        return None
+    if runner not in _row_maps:
+        size = sum(runner.program.sizes[output.slot] for output in runner.program.outputs)
+        rows = np.zeros(size, np.int32)
+        rows[runner.kept] = np.arange(len(runner.kept))
+        _row_maps[runner] = rows
+    return _row_maps[runner]

@@ -1,0 +1,224 @@
+"""`jt.jax` beside plain JAX on the enumerated joint, under every transformation."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+from numpy.testing import assert_allclose
+
+import tensorjt as tjt
+from tests import networks
+from tests.oracle import Oracle, random_network
+
+
+@pytest.fixture(autouse=True)
+def strict_float64():
+    with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+def enumerated(net, params, codes):
+    """ln Z of one case, from the weight of every assignment that agrees with it."""
+    names = list(net.variables)
+    states = np.indices([len(s) for s in net.variables.values()]).reshape(len(names), -1)
+    states = states[:, ((states.T == codes) | (codes < 0)).all(axis=1)]
+    scores = jnp.zeros(states.shape[1])
+    for factor in net.factors:
+        index = tuple(states[names.index(name)] for name in factor.variables)
+        scores += jnp.asarray(params[factor.name])[index]
+    return jax.nn.logsumexp(scores)
+
+
+def random_codes(net, rng, rows):
+    cards = np.array([len(states) for states in net.variables.values()])
+    return np.where(
+        rng.random((rows, len(cards))) < 0.3, rng.integers(cards, size=(rows, len(cards))), -1
+    )
+
+
+def assert_trees_close(actual, expected, atol=1e-9):
+    assert_allclose(ravel_pytree(actual)[0], ravel_pytree(expected)[0], atol=atol)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_values_and_gradients_match_the_oracle(seed):
+    net, rng = random_network(seed, 5), np.random.default_rng(seed)
+    jt, codes = tjt.compile(net), random_codes(net, rng, 4)
+    value_and_grad = jax.jit(jax.vmap(jax.value_and_grad(jt.jax.log_partition), (None, 0)))
+    log_z, gradient = value_and_grad(jt.params, codes)
+    marginals = jt.jax.marginals(jt.params, tjt.Codes(codes))
+    for row, case in enumerate(codes):
+        oracle = Oracle(
+            net, {n: str(c) for n, c in zip(net.variables, case, strict=True) if c >= 0}
+        )
+        posterior = oracle.joint if oracle.is_possible else lambda _: 0
+        assert log_z[row] == pytest.approx(oracle.log_z, abs=1e-9)
+        for factor in net.factors:
+            assert_allclose(gradient[factor.name][row], posterior(factor.variables), atol=1e-9)
+        for name in net.variables:
+            assert_allclose(marginals[name][row], posterior([name]), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "scale"),
+    [(jax.jacfwd, jax.jacrev, 1), (jax.jacrev, jax.jacrev, 400), (jax.jacrev, jax.jacfwd, 1)],
+)
+def test_hessians_match_enumeration(outer, inner, scale):
+    net, rng = networks.sprinkler(), np.random.default_rng(0)
+    jt, codes = tjt.compile(net), np.array([[-1, -1, -1, 1], [0, -1, -1, -1]])
+    flat, unravel = ravel_pytree(jt.params)
+    point = np.round(rng.normal(size=flat.shape)) * scale + rng.normal(size=flat.shape)
+    point[-1] = -np.inf
+
+    def ours(flat):
+        return jt.jax.log_evidence(unravel(flat), codes).sum()
+
+    def plain(flat):
+        first, second, free = (enumerated(net, unravel(flat), c) for c in (*codes, np.full(4, -1)))
+        return first + second - 2 * free
+
+    with jax.numpy_rank_promotion("allow"):
+        expected = jax.hessian(plain)(point)
+    assert_allclose(jax.jit(outer(inner(ours)))(point), expected, atol=1e-9)
+
+
+def test_marginals_have_second_derivatives_that_match_finite_differences():
+    jt = tjt.compile(networks.disconnected())
+
+    def posterior(t):
+        scores = {"B": t * jnp.array([0.0, 1.0])}
+        params = {**jt.params, "A": jt.params["A"] + t * jnp.array([0.3, 0.0])}
+        return jt.jax.marginals(params, log_potentials=scores)["A"][1]
+
+    low, middle, high = jax.vmap(posterior)(0.5 + 1e-3 * jnp.arange(-1, 2))
+    assert jax.grad(posterior)(0.5) == pytest.approx((high - low) / 2e-3, abs=1e-7)
+    assert jax.grad(jax.grad(posterior))(0.5) == pytest.approx(
+        (high - 2 * middle + low) / 1e-6, abs=1e-7
+    )
+
+
+def test_second_derivatives_survive_a_tiny_z():
+    net = tjt.MarkovNetwork(
+        {"a": 2}, [tjt.Factor("a", log_table=t) for t in ([0, -500], [-500, 0])]
+    )
+    jt = tjt.compile(net)
+    hessian = jax.hessian(jt.jax.log_partition)(jt.params)
+    assert_allclose(hessian["factor_0"]["factor_1"], [[0.25, -0.25], [-0.25, 0.25]], atol=1e-12)
+
+
+def test_gradient_at_zeros():
+    net = tjt.BayesianNetwork([tjt.CPT("A", 2, [1, 0]), tjt.CPT("B", 2, np.eye(2), ["A"])])
+    jt = tjt.compile(net)
+    gradient = jax.grad(jt.jax.log_partition)(jt.params, np.array([-1, 0]))
+    assert_trees_close(gradient, {"A": np.array([1.0, 0]), "B": np.array([[1.0, 0], [0, 0]])})
+
+
+def test_impossible_and_invalid_rows_leave_the_others_alone():
+    jt = tjt.compile(networks.sprinkler())
+    codes = np.array(
+        [[-1, -1, -1, 1], [-1, 0, 0, 1], [2, -1, -1, -1], [-2, 0, 0, 0], [2**32, 0, 0, 0]]
+    )
+    expected = [np.log(0.6471), -np.inf, np.nan, np.nan, np.nan]
+    assert_allclose(jt.jax.log_evidence(jt.params, codes), expected)
+    gradient = jax.jacrev(jt.jax.log_evidence)(jt.params, codes[:2])
+    assert all(np.isfinite(leaf).all() and not leaf[1].any() for leaf in gradient.values())
+    best, score = jt.jax.mpe(jt.params, codes)
+    assert best.tolist() == [[1, 0, 1, 1]] + [[-1] * 4] * 4
+    assert_allclose(score, [np.log(0.324), *expected[1:]])
+    assert (jt.jax.sample(jt.params, jax.random.key(0), codes)[1:] == -1).all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("case", [networks.underflow, networks.overturned])
+def test_extreme_evidence_under_jit_vmap_grad(case, dtype):
+    net, evidence, log_evidence = case()
+    jt = tjt.compile(net, dtype=dtype)
+    root = next(iter(net.variables))
+    codes = np.stack([jt.encode(evidence).array, jt.encode({root: "0"}).array])
+    params = jt.params
+
+    def log_z(prior, codes):
+        return jt.jax.log_partition({**params, root: prior}, codes)
+
+    with jax.enable_x64(dtype == "float64"):
+        value, gradient = jax.jit(jax.vmap(jax.value_and_grad(log_z), (None, 0)))(
+            params[root], codes
+        )
+    assert value.dtype == gradient.dtype == dtype
+    assert value[0] == pytest.approx(log_evidence, rel=1e-9 if dtype == "float64" else 1e-5)
+    assert_allclose(gradient, [[0.5, 0.5], [1, 0]], atol=1e-9 if dtype == "float64" else 1e-3)
+
+
+def test_tables_may_be_tied_and_differ_by_case():
+    net, rng = networks.chain(4, np.zeros((3, 3))), np.random.default_rng(0)
+    jt, links = tjt.compile(net), rng.normal(size=(300, 3, 3))
+    codes, scores = random_codes(net, rng, 300), rng.normal(size=(300, 3))
+
+    def total(links, scores):
+        return jt.jax.log_partition({"link": links}, codes, log_potentials={"v2": scores}).sum()
+
+    by_links, by_scores = jax.grad(total, (0, 1))(links, scores)
+    for row in (0, 299):
+        own = [tjt.Factor(f.variables, log_table=links[row]) for f in net.factors]
+        own.append(tjt.Factor("v2", log_table=scores[row]))
+        evidence = {n: str(c) for n, c in zip(net.variables, codes[row], strict=True) if c >= 0}
+        oracle = Oracle(tjt.MarkovNetwork(net.variables, own), evidence)
+        assert_allclose(
+            by_links[row], sum(oracle.joint(f.variables) for f in net.factors), atol=1e-9
+        )
+        assert_allclose(by_scores[row], oracle.joint(["v2"]), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mpe_and_samples_match_the_oracle(seed):
+    net = random_network(seed, 6)
+    jt, oracle = tjt.compile(net), Oracle(net)
+    best, score = jt.jax.mpe(jt.params)
+    assert score == pytest.approx(oracle.logs.max())
+    assert oracle.logs[tuple(best)] == pytest.approx(oracle.logs.max())
+    keys = jax.random.split(jax.random.key(seed), 20)
+    draws = jax.vmap(jt.jax.sample, (None, 0, None))(jt.params, keys, np.full((300, 6), -1))
+    counts, expected = np.zeros(oracle.logs.shape), 6000 * oracle.joint(oracle.names)
+    np.add.at(counts, tuple(np.reshape(draws, (-1, 6)).T), 1)
+    assert (np.abs(counts - expected) <= 4.5 * np.sqrt(expected) + 3 * (expected > 0)).all()
+
+
+def test_training_under_scan_keeps_zeros_and_rows():
+    import optax
+
+    jt = tjt.compile(networks.sprinkler())
+    codes = jt.encode({"C": ["1", "1", "1", "0"], "S": ["0", "1", None, "1"]})
+    free, rebuild = jt.trainable(frozen=["R"])
+    optimiser = optax.adamw(0.1, weight_decay=1e-9)
+
+    @jax.jit
+    def train(free, codes):
+        def step(state, _):
+            free, memory = state
+            gradient = jax.grad(lambda free: -jt.jax.log_evidence(rebuild(free), codes).sum())(free)
+            updates, memory = optimiser.update(gradient, memory, free)
+            return (optax.apply_updates(free, updates), memory), None
+
+        return jax.lax.scan(step, (free, optimiser.init(free)), length=300)[0][0]
+
+    tables = jt.with_params(rebuild(train(free, codes))).model.tables
+    assert_allclose(tables["C"], [0.25, 0.75], atol=1e-4)
+    assert_allclose(tables["R"], jt.model.tables["R"])
+    assert tables["W"][0, 0, 1] == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"codes": np.zeros(3, int)}, "codes has shape"),
+        ({"codes": np.zeros(4)}, "must be integers"),
+        ({"log_potentials": {"Q": np.zeros(2)}}, "Unknown variable"),
+        ({"codes": np.zeros((3, 4), int), "log_potentials": {"C": np.zeros((2, 2))}}, "disagree"),
+        ({"params": {}}, "no table"),
+    ],
+)
+def test_bad_arguments_are_named(change, message):
+    jt = tjt.compile(networks.sprinkler())
+    with pytest.raises(tjt.TensorJTError, match=message):
+        jt.jax.log_partition(**{"params": jt.params, **change})
