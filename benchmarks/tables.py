@@ -46,7 +46,7 @@ def draw_cases(jt, rows: int) -> tuple[np.ndarray, pa.Table]:
 
 
 def best_seconds(work) -> float:
-    return min(timeit.repeat(work, number=1, repeat=3))
+    return min(timeit.repeat(work, number=1, repeat=2))
 
 
 def time_frames(jt, codes: np.ndarray, table: pa.Table) -> None:
@@ -75,6 +75,8 @@ def peer_run(model: Path, cases: list[dict], engine: str) -> tuple[float, np.nda
     peer_net = tjt.to_pyagrum(net)
     inference = getattr(pyagrum, engine)(peer_net)
     inference.setNumberOfThreads(1)
+    if engine == "LazyPropagation":
+        inference.setRelevantTensorsFinderType(0)  # Otherwise P(e) takes a second propagation.
     answers = []
     start = time.perf_counter()
     for case in cases:

@@ -93,7 +93,7 @@ class Output:
                     done += len(piece)
                     report(done, done / rows if rows else piece.table.progress)
 
-            write_pieces(reported(), stream, self.format)
+            write_pieces(reported(), stream, self.format, sync=self.path is not None)
 
 
 @contextmanager

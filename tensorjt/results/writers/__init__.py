@@ -1,5 +1,6 @@
 """Writing results piece by piece, so that any number of cases fits in memory."""
 
+import os
 from collections.abc import Iterable
 from importlib import import_module
 from typing import BinaryIO
@@ -16,12 +17,23 @@ _WRITERS = {
 }
 
 
-def write_pieces(pieces: Iterable[Layout], stream: BinaryIO, format: str) -> None:
-    """Write each piece while the next is being computed. At most two are held at a time."""
+def write_pieces(
+    pieces: Iterable[Layout], stream: BinaryIO, format: str, *, sync: bool = False
+) -> None:
+    """Write each piece while the next is being computed. At most two are held at a time.
+
+    With `sync`, each goes to the disk meanwhile, which spares a long wait at the end.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     module, name = _WRITERS[format]
     writer = getattr(import_module(f"{__name__}.{module}"), name)(stream)
+
+    def write(piece: Layout) -> None:
+        writer.write(piece)
+        if sync:
+            os.fsync(stream.fileno())
+
     complete = False
     try:
         with ThreadPoolExecutor(1) as background:
@@ -29,7 +41,7 @@ def write_pieces(pieces: Iterable[Layout], stream: BinaryIO, format: str) -> Non
             for piece in pieces:
                 if pending is not None:
                     pending.result()
-                pending = background.submit(writer.write, piece)
+                pending = background.submit(write, piece)
             if pending is not None:
                 pending.result()
         complete = True
