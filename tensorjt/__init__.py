@@ -16,7 +16,16 @@ from tensorjt.errors import (
 from tensorjt.formats import example, from_pgmpy, from_pyagrum, load, save, to_pgmpy, to_pyagrum
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
 from tensorjt.queries import Calibration, CompiledNetwork, compile
-from tensorjt.results import Explanation, Joint, Marginals, Samples
+from tensorjt.results import (
+    Contributions,
+    Entropies,
+    Explanation,
+    Joint,
+    Marginals,
+    MutualInformation,
+    Samples,
+    Sensitivities,
+)
 
 __all__ = [
     "CPT",
@@ -24,6 +33,8 @@ __all__ = [
     "Calibration",
     "Codes",
     "CompiledNetwork",
+    "Contributions",
+    "Entropies",
     "EvidenceError",
     "Explanation",
     "Factor",
@@ -37,10 +48,12 @@ __all__ = [
     "MarkovNetwork",
     "MissingDependencyError",
     "ModelError",
+    "MutualInformation",
     "NoisyMax",
     "NoisyOr",
     "OptionError",
     "Samples",
+    "Sensitivities",
     "TensorJTError",
     "TensorJTWarning",
     "TooLargeError",

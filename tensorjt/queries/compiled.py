@@ -21,10 +21,22 @@ from tensorjt.plan.query import Query
 from tensorjt.plan.slicing import magnitude
 from tensorjt.queries.calibration import Calibration, calibrate
 from tensorjt.queries.core import Core, Names, whole_number
+from tensorjt.queries.diagnosis import contributions, entropies, mutual_information
 from tensorjt.queries.jeffrey import with_likelihoods
 from tensorjt.queries.parameters import with_tables
 from tensorjt.queries.report import MessagePlan, summary
-from tensorjt.results import Explanation, Joint, Marginals, Samples, imputed
+from tensorjt.queries.sensitivity import sensitivities
+from tensorjt.results import (
+    Contributions,
+    Entropies,
+    Explanation,
+    Joint,
+    Marginals,
+    MutualInformation,
+    Samples,
+    Sensitivities,
+    imputed,
+)
 from tensorjt.runtime.maxima import most_probable
 from tensorjt.runtime.options import Options, byte_count, float_name, one_of
 from tensorjt.runtime.readers import expected_counts
@@ -232,6 +244,52 @@ class CompiledNetwork:
             log_z, codes = sample(core.engine, core.tables, batch, n, np.random.default_rng(seed))
         core.check_possible(log_z, batch)
         return Samples(self.model.variables, codes.transpose(1, 2, 0), batch)
+
+    def entropy(
+        self, evidence: Evidence = None, *, variables: Names | None = None, carry: Carry = ()
+    ) -> Entropies:
+        """The entropy of each variable's posterior, in nats. By default, of every variable."""
+        core, batch = self.core, self._batch(evidence, carry)
+        numbers = core.numbers(self.model.variables if variables is None else variables)
+        log_z, result = entropies(core, numbers, batch)
+        core.check_possible(log_z, batch)
+        return result
+
+    def mutual_information(
+        self,
+        target: str,
+        evidence: Evidence = None,
+        candidates: Names | None = None,
+        *,
+        carry: Carry = (),
+    ) -> MutualInformation:
+        """What observing each candidate would tell of `target`. By default, all the others."""
+        core, number = self.core, self.encoder.names.position(target)
+        others = tuple(variable for variable in range(core.graph.visible) if variable != number)
+        numbers = others if candidates is None else core.numbers(candidates)
+        batch = self._batch(evidence, carry)
+        log_z, result = mutual_information(core, number, numbers, batch)
+        core.check_possible(log_z, batch)
+        return result
+
+    def contributions(self, target: str, evidence: Evidence, *, carry: Carry = ()) -> Contributions:
+        """How far each finding moved the posterior of `target`, given all the others."""
+        number, batch = self.encoder.names.position(target), self.encoder.encode(evidence, carry)
+        log_z, result = contributions(self.core, number, batch)
+        self.core.check_possible(log_z, batch)
+        return result
+
+    def sensitivity(
+        self, target: str, state: object, evidence: Evidence = None, *, carry: Carry = ()
+    ) -> Sensitivities:
+        """The derivative of P(target = state | evidence) by every entry of every table.
+
+        The rest of a CPT's row is scaled to keep its sum, or shares equally if it is all zero.
+        """
+        number, batch = self.encoder.names.position(target), self.encoder.encode(evidence, carry)
+        log_z, result = sensitivities(self.core, number, state, batch)
+        self.core.check_possible(log_z, batch)
+        return result
 
     def expected_counts(
         self, evidence: Evidence, weights: ArrayLike | None = None, *, carry: Carry = ()

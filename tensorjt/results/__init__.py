@@ -4,5 +4,18 @@ from tensorjt.results.assignments import Explanation, Samples
 from tensorjt.results.distributions import Joint, Marginals
 from tensorjt.results.imputation import imputed
 from tensorjt.results.result import Result
+from tensorjt.results.scores import Contributions, Entropies, MutualInformation
+from tensorjt.results.sensitivities import Sensitivities
 
-__all__ = ["Explanation", "Joint", "Marginals", "Result", "Samples", "imputed"]
+__all__ = [
+    "Contributions",
+    "Entropies",
+    "Explanation",
+    "Joint",
+    "Marginals",
+    "MutualInformation",
+    "Result",
+    "Samples",
+    "Sensitivities",
+    "imputed",
+]

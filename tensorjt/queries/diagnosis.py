@@ -1,0 +1,149 @@
+"""How uncertain a posterior is, which observation would settle it, and which findings moved it.
+
+Each query returns ln Z for each case beside its result.
+"""
+
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch
+from tensorjt.cases.states import UNOBSERVED
+from tensorjt.graph import Scope
+from tensorjt.model.tables import Floats, log
+from tensorjt.plan.query import Query
+from tensorjt.plan.tables import Ints, Mask
+from tensorjt.queries.core import Core
+from tensorjt.queries.jeffrey import with_likelihoods
+from tensorjt.queries.variants import copies, evidence_entries, pieces
+from tensorjt.results.scores import Contributions, Entropies, MutualInformation
+
+_ROUNDING = 64
+"""Probabilities this many units in the last place apart differ by rounding alone."""
+
+
+def entropies(core: Core, variables: Scope, batch: Batch) -> tuple[Floats, Entropies]:
+    """The entropy of each variable's posterior."""
+    *starts, size = _starts(core, variables)
+    log_z, values = np.empty(len(batch)), _empty(core, len(batch), len(variables))
+    for piece in pieces(core, len(batch), size + evidence_entries(batch)):
+        cases = np.arange(piece.start, piece.stop)
+        log_z[piece], p = _marginals(core, variables, copies(batch, cases))
+        terms = np.abs(p * np.log(np.where(p > 0, p, 1)))
+        values[piece] = np.add.reduceat(terms, np.array(starts, int), axis=1)
+    return log_z, Entropies(core.states(variables), values, batch)
+
+
+def mutual_information(
+    core: Core, target: int, candidates: Scope, batch: Batch
+) -> tuple[Floats, MutualInformation]:
+    """I(target; candidate | evidence), from one pass for each state of the target."""
+    *starts, size = _starts(core, candidates)
+    card = core.graph.cards[target]
+    log_z, values = np.empty(len(batch)), _empty(core, len(batch), len(candidates))
+    for piece in pieces(core, len(batch), card * (size + evidence_entries(batch))):
+        cases = np.arange(piece.start, piece.stop)
+        log_weights, given = _given_each_state(core, target, candidates, batch, cases)
+        log_z[piece] = total = np.logaddexp.reduce(log_weights, axis=1)
+        weights = np.exp(log_weights - np.where(total > -np.inf, total, 0)[:, None])
+        # The shares come from large logarithms, so their sum can miss 1 by more than rounding.
+        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 0.5)
+        overall = np.einsum("ct,cts->cs", weights, given)[:, None]
+        terms = _divergence_terms(given, overall, _ROUNDING * float(np.finfo(given.dtype).eps))
+        by_state = np.einsum("ct,cts->cs", weights, terms)
+        values[piece] = np.add.reduceat(by_state, np.array(starts, int), axis=1)
+    values[log_z == -np.inf] = np.nan
+    return log_z, MutualInformation(core.names[target], core.states(candidates), values, batch)
+
+
+def _given_each_state(
+    core: Core, target: int, candidates: Scope, batch: Batch, cases: Ints
+) -> tuple[Floats, NDArray[Any]]:
+    """ln Z and the candidates' marginals, on axes (cases, the target's states, ...)."""
+    card = core.graph.cards[target]
+    clamped = copies(batch, np.repeat(cases, card))
+    states, seen = np.tile(np.arange(card), len(cases)), clamped.codes[:, target]
+    contradicts = (seen != UNOBSERVED) & (seen != states)
+    seen[:] = states
+    log_z, given = _marginals(core, candidates, clamped)
+    log_z[contradicts] = -np.inf
+    given[log_z == -np.inf] = 0
+    return log_z.reshape(len(cases), card), given.reshape(len(cases), card, given.shape[1])
+
+
+def _divergence_terms(p: NDArray[Any], q: Floats, rounding: float) -> Floats:
+    """p ln(p/q) - p + q, which sums to KL(p, q) with no negative term.
+
+    A difference of entropies would lose a weak dependence to cancellation.
+    """
+    gap = p - q
+    with np.errstate(all="ignore"):
+        log_ratio = np.where(np.abs(gap) < q / 2, np.log1p(gap / q), log(p.astype(float)) - log(q))
+        terms = np.where(p > 0, p * log_ratio, 0) - gap
+    return np.where((np.abs(gap) > rounding * q) & (q > 0), terms, 0)
+
+
+def contributions(core: Core, target: int, batch: Batch) -> tuple[Floats, Contributions]:
+    """The target's posterior with all the findings, and with each one left out."""
+
+    def posterior(given: Batch) -> tuple[Floats, NDArray[Any]]:
+        # Jeffrey evidence is fitted afresh, as its likelihoods depend on the other findings.
+        return _marginals(core, (target,), with_likelihoods(core, given))
+
+    card = core.graph.cards[target]
+    findings, is_present = _findings(batch)
+    without = _empty(core, len(batch), len(findings), card)
+    log_z, with_all = posterior(batch)
+    without[:] = with_all[:, None]
+    width = card + evidence_entries(batch)
+    is_fixed = np.isin(findings, list(batch.jeffrey))
+    # All the rows of a batch fix the same marginals, so dropping one takes a batch of its own.
+    groups = [(np.flatnonzero(~is_fixed), None)]
+    groups += [(np.flatnonzero(findings == variable), variable) for variable in batch.jeffrey]
+    for columns, freed in groups:
+        rest = replace(batch, jeffrey={v: p for v, p in batch.jeffrey.items() if v != freed})
+        for cases in pieces(core, len(batch), len(columns)):
+            pairs = np.argwhere(is_present[cases, columns] & (log_z[cases, None] > -np.inf))
+            for piece in pieces(core, len(pairs), width):
+                case, column = cases.start + pairs[piece, 0], columns[pairs[piece, 1]]
+                without[case, column] = posterior(_retracted(rest, case, findings[column]))[1]
+    variables = core.states(tuple(findings.tolist()))
+    result = Contributions(core.states((target,)), variables, with_all, without, is_present, batch)
+    return log_z, result
+
+
+def _findings(batch: Batch) -> tuple[Ints, Mask]:
+    """The variables that some case has evidence on, and which of them each case has."""
+    hard = np.flatnonzero(batch.codes.max(axis=0, initial=UNOBSERVED) != UNOBSERVED)
+    findings = np.array(sorted({*hard.tolist(), *batch.log_likelihoods, *batch.jeffrey}), int)
+    is_present = batch.codes[:, findings] != UNOBSERVED
+    for column, variable in enumerate(findings.tolist()):
+        if variable in batch.log_likelihoods:
+            is_present[:, column] |= batch.log_likelihoods[variable].any(axis=1)
+        is_present[:, column] |= variable in batch.jeffrey
+    return findings, is_present
+
+
+def _retracted(batch: Batch, cases: Ints, variables: Ints) -> Batch:
+    """The given cases, each without its finding on the variable beside it."""
+    retracted = copies(batch, cases)
+    retracted.codes[np.arange(len(cases)), variables] = UNOBSERVED
+    for variable, logs in retracted.log_likelihoods.items():
+        logs[variables == variable] = 0
+    return retracted
+
+
+def _starts(core: Core, variables: Scope) -> list[int]:
+    return list(accumulate((core.graph.cards[variable] for variable in variables), initial=0))
+
+
+def _marginals(core: Core, variables: Scope, batch: Batch) -> tuple[Floats, NDArray[Any]]:
+    return core.posteriors(Query(variables=variables), batch, _starts(core, variables)[-1])
+
+
+def _empty(core: Core, *shape: int) -> NDArray[Any]:
+    core.check_result(int(np.prod(shape)), np.dtype(core.options.dtype).itemsize)
+    return np.empty(shape, core.options.dtype)

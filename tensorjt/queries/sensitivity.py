@@ -1,0 +1,149 @@
+"""The derivative of one posterior by every table entry, from two passes for each case.
+
+With Y and N for the weight of the evidence with and without the state, p = Y / (Y + N) and
+dp = (N dY - Y dN) / (Y + N)^2. Nothing is divided by an entry or by p, so zeros are no special
+case, and every term stays a logarithm until the last subtraction.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorjt.cases import Batch
+from tensorjt.errors import EvidenceError
+from tensorjt.model import NoisyMax
+from tensorjt.model.labels import Labels
+from tensorjt.model.tables import Floats, log
+from tensorjt.plan.tables import CONSTANTS, Ints
+from tensorjt.queries.core import Core
+from tensorjt.queries.variants import copies, evidence_entries, pieces
+from tensorjt.results.sensitivities import Parameter, Sensitivities
+from tensorjt.runtime.readers import log_slopes
+
+_ROUNDING = 16 * np.finfo(float).eps
+"""The error of a logarithm that comes out of the passes, relative to its size."""
+
+
+class _Rows(NamedTuple):
+    """All the rows of one length, on axes (rows, states)."""
+
+    positions: Ints
+    logs: Floats
+
+
+def sensitivities(
+    core: Core, target: int, state: object, batch: Batch
+) -> tuple[Floats, Sensitivities]:
+    """ln Z, and the derivatives of P(target = state | evidence)."""
+    ((name, labels),) = core.states((target,)).items()
+    code = Labels(labels, f"state of {name!r}").position(state)
+    for variable in batch.jeffrey:
+        raise EvidenceError(
+            f"Sensitivity cannot hold the marginal of {core.names[variable]!r} fixed while the "
+            "tables vary. Give that finding as a Likelihood."
+        )
+    size = core.tables.starts[-1] - CONSTANTS
+    core.check_result(len(batch) * size, 8)
+    log_z, probability = np.empty(len(batch)), np.empty(len(batch))
+    derivatives = np.empty((len(batch), size))
+    rows = _rows_by_length(core) if core.graph.directed else []
+    is_state = np.eye(1, len(labels), code)[0]
+    log_masks = log([is_state, 1 - is_state])
+    for piece in pieces(core, len(batch), 2 * (size + evidence_entries(batch))):
+        cases = np.arange(piece.start, piece.stop)
+        log_weights, slopes = _with_and_without(core, target, log_masks, batch, cases)
+        log_z[piece] = np.logaddexp(*log_weights)
+        total = np.where(log_z[piece] > -np.inf, log_z[piece], 0)
+        probability[piece] = np.exp(log_weights[0] - total)
+        slopes += (log_weights[::-1] - 2 * total)[..., None]
+        yes, no = slopes
+        rest_yes, rest_no = _rest_of_rows(slopes, rows)
+        gain, loss = np.logaddexp(yes, rest_no), np.logaddexp(no, rest_yes)
+        derivatives[piece] = _difference(gain, loss, total[:, None])
+    for group in rows:
+        if group.positions.shape[1] == 1:  # The only entry of a row cannot move.
+            derivatives[:, group.positions] = 0
+    derivatives[log_z == -np.inf] = probability[log_z == -np.inf] = np.nan
+    event, parameters = f"{name}={labels[code]}", dict(_parameters(core))
+    return log_z, Sensitivities(event, probability, parameters, core.by_table(derivatives), batch)
+
+
+def _with_and_without(
+    core: Core, target: int, log_masks: Floats, batch: Batch, cases: Ints
+) -> tuple[Floats, Floats]:
+    """ln Z and its log-slopes under each of two masks on the target, on axes (2, cases, ...)."""
+    both = copies(batch, np.tile(cases, 2))
+    masks = both.log_likelihoods.get(target, 0) + np.repeat(log_masks, len(cases), axis=0)
+    both = replace(both, log_likelihoods={**both.log_likelihoods, target: masks})
+    with core.naming_variables():
+        log_z, slopes = log_slopes(core.engine, core.tables, both)
+    return log_z.reshape(2, len(cases)), slopes.reshape(2, len(cases), slopes.shape[1])
+
+
+def _rows_by_length(core: Core) -> list[_Rows]:
+    logs = core.tables.logs[CONSTANTS:]
+    groups = defaultdict(list)
+    for table in core.by_table(np.arange(len(logs), dtype=float)).values():
+        groups[table.shape[-1]].append(table.reshape(-1, table.shape[-1]))
+    positions = (np.concatenate(tables).astype(int) for tables in groups.values())
+    return [_Rows(each, logs[each]) for each in positions]
+
+
+def _rest_of_rows(slopes: Floats, rows: list[_Rows]) -> Floats:
+    """For each entry, the mean log-slope of the rest of its row, weighted by what each gives up.
+
+    They give in proportion to their values, or equally where they are all zero.
+    """
+    means = np.full_like(slopes, -np.inf)
+    for positions, logs in rows:
+        if (others := positions.shape[1] - 1) == 0:
+            continue
+        own, rest = slopes[..., positions], _sums_of_others(logs)
+        is_certain = rest == -np.inf
+        mean = _sums_of_others(own + logs) - np.where(is_certain, 0, rest)
+        certain = is_certain.any(axis=1)
+        evenly = _sums_of_others(own[..., certain, :]) - np.log(others)
+        mean[..., is_certain] = evenly[..., is_certain[certain]]
+        means[..., positions] = mean
+    return means
+
+
+def _sums_of_others(logs: Floats) -> Floats:
+    """The log-sum of the last axis without each entry. Taking it from the total would cancel."""
+    sums = np.full_like(logs, -np.inf)
+    sums[..., 1:] = np.logaddexp.accumulate(logs[..., :-1], axis=-1)
+    after = np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1]
+    sums[..., :-1] = np.logaddexp(sums[..., :-1], after)
+    return sums
+
+
+def _difference(gain: Floats, loss: Floats, log_z: Floats) -> Floats:
+    """exp(gain) - exp(loss), and zero where the two agree to rounding.
+
+    Both are huge at the tiny entry behind a rare finding, even one that has no bearing on the
+    target, and their rounding alone would then head the ranking.
+    """
+    larger = np.maximum(gain, loss)
+    with np.errstate(all="ignore"):
+        gap = gain - loss
+        size = np.exp(larger + np.log(-np.expm1(-np.abs(gap))))
+    is_resolved = np.abs(gap) > _ROUNDING * (1 + np.abs(larger) + np.abs(log_z))
+    return np.where(is_resolved, np.copysign(size, gap), 0)
+
+
+def _parameters(core: Core) -> Iterator[tuple[str, Parameter]]:
+    """Each named table, described by the first place where it is used."""
+    model, seen = core.model, set()
+    for factor in model.factors:
+        scopes = {str(factor.name): factor.variables}
+        if isinstance(factor, NoisyMax):
+            links = [(parent, factor.variable) for parent in factor.parents]
+            scopes = dict(zip(factor.parts, [*links, (factor.variable,)], strict=True))
+        for name, scope in scopes.items():
+            if name not in seen:
+                seen.add(name)
+                axes = {variable: model.variables[variable] for variable in scope}
+                yield name, Parameter(axes, model.tables[name], core.graph.directed)

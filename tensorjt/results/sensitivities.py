@@ -1,0 +1,159 @@
+"""The derivatives of a posterior by the entries of the tables."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import accumulate, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorjt.cases import Batch
+from tensorjt.errors import OptionError
+from tensorjt.model.labels import Labels
+from tensorjt.model.tables import Floats
+from tensorjt.results.display import Grid
+from tensorjt.results.layout import Coded, Layout, Values
+from tensorjt.results.result import ByVariable, Result, Variables, counted
+from tensorjt.results.scores import largest_first, rows_of_cases
+
+
+class Parameter(NamedTuple):
+    """A named table, with the labels of its axes."""
+
+    axes: Variables
+    values: Floats
+    is_conditional: bool
+
+    def describe(self, states: tuple[str, ...]) -> str:
+        """An entry in words, such as `wet=yes | rain=no`."""
+        findings = [f"{name}={state}" for name, state in zip(self.axes, states, strict=True)]
+        if self.is_conditional and len(findings) > 1:
+            return f"{findings[-1]} | {', '.join(findings[:-1])}"
+        return ", ".join(findings)
+
+
+class Slope(NamedTuple):
+    """One entry of a table, and the posterior's derivative by it."""
+
+    table: str
+    entry: str
+    position: tuple[int, ...]
+    value: float
+    derivative: float
+
+
+class Sensitivities(Result, ByVariable):
+    """`result[table]` has the derivative of P(`event`) by each entry, on axes ([cases,] *table)."""
+
+    def __init__(
+        self,
+        event: str,
+        probability: Floats,
+        parameters: Mapping[str, Parameter],
+        derivatives: Mapping[str, Floats],
+        batch: Batch,
+    ) -> None:
+        super().__init__({name: tuple(table.axes) for name, table in parameters.items()}, batch)
+        self.event = event
+        self._probability, self._parameters = probability, parameters
+        self._derivatives = derivatives
+
+    @cached_property
+    def _names(self) -> Labels:
+        return Labels(list(self.variables), "table")
+
+    def _array(self, position: int, name: str) -> Any:
+        return self._per_case(self._derivatives[name])
+
+    @property
+    def probability(self) -> Any:
+        """The posterior that was differentiated: a float, or an array with one for each case."""
+        return self._per_case(self._probability)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((p.values.size for p in self._parameters.values()), initial=0))
+
+    def _flat(self, cases: slice) -> Floats:
+        count = len(self._probability[cases])
+        tables = (
+            self._derivatives[name][cases].reshape(count, parameter.values.size)
+            for name, parameter in self._parameters.items()
+        )
+        return np.concatenate([np.empty((count, 0)), *tables], axis=1)
+
+    def ranked(self, count: int | None = 10, case: int | None = None) -> list[Slope]:
+        """The entries with the steepest derivatives, or all if `count` is None.
+
+        With many cases, `case` says which. An impossible one has no ranking.
+        """
+        if count is not None and (not isinstance(count, int | np.integer) or count < 0):
+            raise OptionError(f"count must be None or a whole number from 0 up, not {count!r}.")
+        case = chosen_case(self.batch, case)
+        if np.isnan(self._probability[case]):
+            return []
+        (derivatives,) = self._flat(slice(case, case + 1))
+        steepest = largest_first(derivatives)[:count]
+        tables = np.searchsorted(self._starts, steepest, side="right") - 1
+        parameters, slopes = list(self._parameters.items()), []
+        for entry, table in zip(steepest.tolist(), tables.tolist(), strict=True):
+            name, parameter = parameters[table]
+            at = np.unravel_index(entry - self._starts[table], parameter.values.shape)
+            states = tuple(labels[i] for labels, i in zip(parameter.axes.values(), at, strict=True))
+            numbers = float(parameter.values[at]), float(derivatives[entry])
+            slopes.append(Slope(name, parameter.describe(states), tuple(map(int, at)), *numbers))
+        return slopes
+
+    def layout(self) -> Layout:
+        """A row for each entry in each case, steepest first."""
+        derivatives, parameters = self._flat(slice(None)), self._parameters.values()
+        entries = largest_first(derivatives).ravel()
+        cases = np.repeat(np.arange(len(derivatives)), self._starts[-1])
+        tables = np.repeat(np.arange(len(parameters)), np.diff(self._starts))
+        texts: dict[str, int] = {}  # Two factors on the same variables describe entries alike.
+        codes = [
+            texts.setdefault(parameter.describe(states), len(texts))
+            for parameter in parameters
+            for states in product(*parameter.axes.values())
+        ]
+        values = np.concatenate([[], *(parameter.values for parameter in parameters)], axis=None)
+        own: list[tuple[str, Values]] = [
+            ("table", Coded(tables[entries], list(self.variables))),
+            ("entry", Coded(np.array(codes, int)[entries], list(texts))),
+            ("value", values[entries]),
+            ("derivative", derivatives[cases, entries]),
+        ]
+        return rows_of_cases(self.batch, cases, own)
+
+    def grid(self, limit: int | None = None) -> Grid:
+        """The steepest entries of one case, or the steepest one of each of many cases."""
+        header, title = ["table", "entry", "value", "derivative"], f"Sensitivity of P({self.event})"
+
+        def cells(slope: Slope) -> list[object]:
+            return [getattr(slope, column) for column in header]
+
+        if self.batch.single:
+            rows = list(map(cells, self.ranked(limit)))
+            title = f"{title} = {self.probability:.6g}"
+            return Grid(title, header, rows, self._starts[-1] - len(rows))
+        rows = [
+            [case, *next(map(cells, self.ranked(1, case)), [None] * len(header))]
+            for case in range(len(self.batch))[:limit]
+        ]
+        title = f"{title}: the steepest entry in each of {counted(len(self.batch), 'case')}"
+        return Grid(title, ["case", *header], rows, len(self.batch) - len(rows))
+
+    def _preview(self) -> Grid:
+        return self.grid(10)
+
+
+def chosen_case(batch: Batch, case: int | None) -> int:
+    """The position of the one case that is to be shown."""
+    if case is None and len(batch) == 1:
+        return 0
+    if not isinstance(case, int | np.integer) or not 0 <= case < len(batch):
+        raise OptionError(
+            f"The result has {counted(len(batch), 'case')}. Choose one with case=, counting from "
+            f"0; it is {case!r}."
+        )
+    return int(case)
