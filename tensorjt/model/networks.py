@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from tensorjt.model.factor_graph import FactorGraph
 from tensorjt.model.labels import Labels, States, repeated, state_labels
 from tensorjt.model.noisy import NoisyMax
 from tensorjt.model.tables import CPT, Factor, Floats, Table
+
+if TYPE_CHECKING:
+    from tensorjt.results.display import Grid
 
 Value = TypeVar("Value")
 
@@ -98,6 +101,20 @@ class Network(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.variables)} variables, {len(self.factors)} tables)"
+
+    def _overview(self) -> "Grid":
+        from tensorjt.results.overview import overview
+
+        return overview(self)
+
+    def __str__(self) -> str:
+        return self._overview().text()
+
+    def _repr_html_(self) -> str:
+        return self._overview().html()
+
+    def __rich__(self) -> object:
+        return self._overview().rich()
 
 
 def _parameters(factor: CPT | NoisyMax | Factor) -> Iterable[CPT | Factor]:

@@ -37,6 +37,7 @@ from tensorjt.results import (
     Sensitivities,
     imputed,
 )
+from tensorjt.results.display import Grid
 from tensorjt.runtime.maxima import most_probable
 from tensorjt.runtime.options import Options, byte_count, float_name, one_of
 from tensorjt.runtime.readers import expected_counts
@@ -340,6 +341,15 @@ class CompiledNetwork:
 
     def __repr__(self) -> str:
         return f"CompiledNetwork({self.model!r})"
+
+    def _overview(self) -> Grid:
+        return Grid("", ["CompiledNetwork", ""], summary(self.core, self._marginals))
+
+    def _repr_html_(self) -> str:
+        return self._overview().html()
+
+    def __rich__(self) -> object:
+        return self._overview().rich()
 
 
 def _per_case(values: Floats, batch: Batch) -> Any:

@@ -13,6 +13,8 @@ from tensorjt.plan.query import Query
 from tensorjt.plan.schedules import schedule
 from tensorjt.plan.slicing import MAX_MULTIPLY_ADDS, magnitude
 from tensorjt.queries.core import Core
+from tensorjt.results.display import printable
+from tensorjt.results.overview import listed
 
 
 class Message(NamedTuple):
@@ -82,7 +84,7 @@ class MessagePlan(Sequence[Message]):
             yield "Outward: the adjoint of each pairwise step above, in reverse order."
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines())
+        return "\n".join(map(printable, self._lines()))
 
 
 def summary(core: Core, query: Query) -> list[tuple[str, str]]:
@@ -91,8 +93,7 @@ def summary(core: Core, query: Query) -> list[tuple[str, str]]:
     problem, cliques = general_problem(core.tables), plan.tree.cliques
     program = schedule(problem, Contraction.of(plan), query, options.dtype, options.architecture)
     widest = max(cliques, key=plan.size)
-    names = [core.names[variable] for variable in widest]
-    shown = ", ".join(names[:8] + ["..."] * (len(names) > 8))
+    shown = printable(listed([core.names[variable] for variable in widest]))
     itemsize = np.dtype(options.dtype).itemsize
     rows = [
         ("model", repr(core.model)),
