@@ -1,5 +1,6 @@
 """Exact inference in discrete Bayesian and Markov networks, compiled to batched einsums."""
 
+from tensorjt import draw
 from tensorjt.cases import Codes, Jeffrey, Likelihood
 from tensorjt.errors import (
     EvidenceError,
@@ -58,6 +59,7 @@ __all__ = [
     "TensorJTWarning",
     "TooLargeError",
     "compile",
+    "draw",
     "example",
     "from_pgmpy",
     "from_pyagrum",

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tensorjt.cli import explain, models, query, sample, uai
+from tensorjt.cli import draw, explain, models, query, sample, uai
 from tensorjt.cli.messages import plain_warnings, tell
 from tensorjt.errors import TensorJTError
 
@@ -26,6 +26,7 @@ for _command in (
     sample.sample,
     explain.impute,
     models.inspect,
+    draw.draw,
     models.convert,
     uai.uai,
 ):

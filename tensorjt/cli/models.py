@@ -20,10 +20,7 @@ def inspect(
     ] = False,
     tree: Annotated[bool, Option("--tree", help="List the cliques and separators.")] = False,
     plan: Annotated[bool, Option("--plan", help="List each message's einsum and path.")] = False,
-    order: Annotated[
-        str | None,
-        Option("--order", metavar="HEURISTIC", help="Such as min-fill; by default, a search."),
-    ] = None,
+    order: options.Order = None,
     architecture: Annotated[
         str, Option("--architecture", metavar="NAME", help="shafer-shenoy or hugin.")
     ] = "shafer-shenoy",

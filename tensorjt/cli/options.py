@@ -84,6 +84,10 @@ MaxMemory = Annotated[
 Backend = Annotated[
     Library, Option("--backend", help="auto compiles with JAX as soon as that pays.")
 ]
+Order = Annotated[
+    str | None,
+    Option("--order", metavar="HEURISTIC", help="Such as min-fill; by default, a search."),
+]
 Effort = Annotated[
     float, Option("--effort", min=0, help="How long to search for a plan; 1 is usual.")
 ]

@@ -34,13 +34,18 @@ class Output:
         self.path = None if path == Path("-") else path
         self.format = format or self._format_by_name() or default
         self._on_terminal = self.path is None and sys.stdout.isatty()
-        if self._on_terminal and self.format in (Format.parquet, Format.xlsx):
-            raise OptionError(f"A terminal cannot show {self.format}. Name a file with -o.")
+        if self.format in (Format.parquet, Format.xlsx):
+            self.refuse_terminal(self.format)
         for read in filter(None, inputs):
             if path and path.is_file() and os.path.exists(read) and path.samefile(read):
                 raise OptionError(
                     f"The output would replace the input {read}. Choose another name."
                 )
+
+    def refuse_terminal(self, format: str) -> None:
+        """Keep a binary format off the screen."""
+        if self._on_terminal:
+            raise OptionError(f"A terminal cannot show {format}. Name a file with -o.")
 
     def _format_by_name(self) -> Format | None:
         if self.path is None:
@@ -68,10 +73,14 @@ class Output:
             with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
                 yield cast(BinaryIO, packed)
 
+    def write(self, content: bytes) -> None:
+        """Write bytes as they are."""
+        with self._opened() as stream:
+            stream.write(content)
+
     def text(self, lines: Iterable[str]) -> None:
         """Write lines as they are."""
-        with self._opened() as stream:
-            stream.write("".join(f"{line}\n" for line in lines).encode())
+        self.write("".join(f"{line}\n" for line in lines).encode())
 
     def grid(self, grid: Grid) -> None:
         """Write a table for people, with Rich on a terminal."""

@@ -101,7 +101,7 @@ def contributions(core: Core, target: int, batch: Batch) -> tuple[Floats, Contri
     width = card + evidence_entries(batch)
     is_fixed = np.isin(findings, list(batch.jeffrey))
     # All the rows of a batch fix the same marginals, so dropping one takes a batch of its own.
-    groups = [(np.flatnonzero(~is_fixed), None)]
+    groups: list[tuple[Ints, int | None]] = [(np.flatnonzero(~is_fixed), None)]
     groups += [(np.flatnonzero(findings == variable), variable) for variable in batch.jeffrey]
     for columns, freed in groups:
         rest = replace(batch, jeffrey={v: p for v, p in batch.jeffrey.items() if v != freed})

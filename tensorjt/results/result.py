@@ -103,12 +103,16 @@ class ByVariable(Mapping[str, NDArray[Any]]):
     @abstractmethod
     def _array(self, position: int, name: str) -> NDArray[Any]: ...
 
-    def __getitem__(self, name: object) -> NDArray[Any]:
+    def name_of(self, written: object) -> str:
+        """The name as the model spells it."""
         try:
-            position = self._names.position(name)
+            return self._names.labels[self._names.position(written)]
         except EvidenceError as error:
             raise NotInResultError(str(error)) from None
-        return self._array(position, self._names.labels[position])
+
+    def __getitem__(self, written: object) -> NDArray[Any]:
+        name = self.name_of(written)
+        return self._array(self._names.exact[name], name)
 
     def __contains__(self, name: object) -> bool:
         return len(self._names.candidates(name)) == 1

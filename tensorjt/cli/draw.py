@@ -1,0 +1,66 @@
+"""`tensorjt draw`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from tensorjt import draw as pictures
+from tensorjt.cli import options
+from tensorjt.cli.evidence import batches
+from tensorjt.cli.options import Library, Precision
+from tensorjt.cli.output import Output
+from tensorjt.draw.picture import format_of
+from tensorjt.errors import OptionError
+
+
+class View(StrEnum):
+    """What to draw."""
+
+    posteriors = "posteriors"
+    network = "network"
+    moral = "moral"
+    triangulated = "triangulated"
+    tree = "tree"
+
+
+_STAGES = {
+    View.moral: pictures.moral_graph,
+    View.triangulated: pictures.triangulated_graph,
+    View.tree: pictures.junction_tree,
+}
+
+
+def draw(
+    model: options.Model,
+    output: options.OutputFile = None,
+    view: Annotated[View, Option("--view", help="What to draw.")] = View.posteriors,
+    evidence: options.Findings = None,
+    targets: options.Targets = None,
+    format: Annotated[
+        str | None,
+        Option("--format", metavar="svg|png|dot", help="By default, from the name of the output."),
+    ] = None,
+    order: options.Order = None,
+    max_memory: options.MaxMemory = None,
+    effort: options.Effort = 1.0,
+) -> None:
+    """A picture of a network with its posteriors, or of a stage of its compilation."""
+    out = Output(output, options.Format.table, inputs=[model])
+    format = format_of(out.path or "standard-output.dot", format)
+    if evidence and view is not View.posteriors:
+        raise OptionError(f"--view {view} shows no evidence. Drop -e, or use --view posteriors.")
+    if targets and view in _STAGES:
+        raise OptionError(f"--view {view} shows the whole network. Drop -t.")
+    if format == "png":
+        out.refuse_terminal(format)
+    jt = options.compile_model(
+        model, Precision.float64, max_memory, Library.auto, effort, targets=targets, order=order
+    )
+    if view is View.posteriors:
+        picture = pictures.posteriors(jt, next(batches(jt.encoder, evidence, None, None, 1)))
+    elif view is View.network:
+        picture = pictures.network(jt.model, jt.targets)
+    else:
+        picture = _STAGES[view](jt)
+    out.write(picture.render(format))

@@ -1,0 +1,18 @@
+"""Graphs through Graphviz and plots through Matplotlib. Each is imported when it is first used."""
+
+from tensorjt.draw.compilation import junction_tree, moral_graph, triangulated_graph
+from tensorjt.draw.networks import network, posteriors
+from tensorjt.draw.picture import Picture
+from tensorjt.draw.plots import plot_learning, plot_marginals, plot_sensitivity
+
+__all__ = [
+    "Picture",
+    "junction_tree",
+    "moral_graph",
+    "network",
+    "plot_learning",
+    "plot_marginals",
+    "plot_sensitivity",
+    "posteriors",
+    "triangulated_graph",
+]

@@ -1,0 +1,144 @@
+"""Plots of results. Each returns the Matplotlib axes that it was given, or else new ones."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from tensorjt.draw import style
+from tensorjt.errors import (
+    ImpossibleEvidenceError,
+    MissingDependencyError,
+    OptionError,
+    TooLargeError,
+)
+from tensorjt.queries.core import Names
+from tensorjt.results import Marginals, Sensitivities
+from tensorjt.results.sensitivities import Slope, chosen_case
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_BARS = 300
+_BAR_INCHES = 0.22
+_LONGEST_ENTRY = 72
+# Without this, a label with two dollar signs is typeset as mathematics, or fails to be.
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+class History(Protocol):
+    """What `tjt.fit` returns."""
+
+    @property
+    def log_likelihoods(self) -> Sequence[float]: ...
+
+    @property
+    def objectives(self) -> Sequence[float]: ...
+
+
+def plot_marginals(
+    result: Marginals,
+    variables: Names | None = None,
+    *,
+    case: int | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A bar for each state of each variable. With many cases, `case` says which to show."""
+    case = chosen_case(style.expect(result, Marginals, "jt.marginals(evidence)").batch, case)
+    _check_possible(result.probabilities[case], case)
+    names = (
+        result if variables is None else [variables] if isinstance(variables, str) else variables
+    )
+    labels: list[str] = []
+    places: list[float] = []
+    values: list[float] = []
+    for index, given in enumerate(names):
+        name = result.name_of(given)
+        for state, p in style.bars(result.variables[name], np.atleast_2d(result[name])[case]):
+            places.append(len(labels) + index / 2)
+            labels.append(f"{style.shown(name)} = {style.shown(state)}")
+            values.append(p)
+    ax = _bar_chart(ax, places, labels, values, list(map(style.percent, values)))
+    ax.set(xlim=(0, 1.14), xticks=np.linspace(0, 1, 5), xlabel="probability")
+    return ax
+
+
+def plot_sensitivity(
+    result: Sensitivities, count: int = 15, *, case: int | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """The steepest derivatives: blue where raising the entry raises the posterior, else orange."""
+    case = chosen_case(style.expect(result, Sensitivities, "jt.sensitivity(...)").batch, case)
+    _check_possible(probability := np.atleast_1d(result.probability)[case], case)
+    slopes = result.ranked(count, case)
+    labels = list(map(_entry_label, slopes))
+    values = [slope.derivative for slope in slopes]
+    ax = _bar_chart(ax, range(len(slopes)), labels, values, [f"{v:.3g}" for v in values])
+    ax.axvline(0, color=style.GREY, linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.22)
+    ax.set_xlabel("derivative by the entry")
+    ax.set_title(f"P({style.shown(result.event)}) = {probability:.4g}", **_PLAIN)
+    return ax
+
+
+def _entry_label(slope: Slope) -> str:
+    table = "" if slope.entry.startswith(f"{slope.table}=") else f"{slope.table}: "
+    return f"{style.shown(table + slope.entry, _LONGEST_ENTRY)}  ({slope.value:.3g})"
+
+
+def plot_learning(fit: History, *, ax: "Axes | None" = None) -> "Axes":
+    """The log-likelihood at each iteration, and the objective if a prior makes it differ."""
+    if not hasattr(fit, "log_likelihoods") or not hasattr(fit, "objectives"):
+        raise OptionError(f"This plot needs what tjt.fit returns, not a {type(fit).__name__}.")
+    ax = _axes(ax, height=3.6)
+    curves = [("log-likelihood", fit.log_likelihoods, style.BLUE)]
+    if not np.array_equal(fit.objectives, fit.log_likelihoods):
+        curves.append(("objective, with the prior", fit.objectives, style.ORANGE))
+    for name, values, colour in curves:
+        ax.plot(np.arange(len(values)) + 1, values, ".-", color=colour, label=name)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.set_xlabel("iteration")
+    ax.legend(frameon=False)
+    return ax
+
+
+def _check_possible(probabilities: Any, case: int) -> None:
+    if np.isnan(probabilities).any():
+        raise ImpossibleEvidenceError(f"Case {case} has impossible evidence; plot another.")
+
+
+def _bar_chart(
+    ax: "Axes | None",
+    places: Sequence[float],
+    labels: list[str],
+    values: list[float],
+    notes: list[str],
+) -> "Axes":
+    if len(labels) > MAX_BARS:
+        raise TooLargeError(
+            f"The plot would have {len(labels):,} bars, and at most {MAX_BARS} can be read. "
+            "Choose fewer variables or entries."
+        )
+    last = max(places, default=0)
+    width = 4.5 + 0.075 * max(map(len, labels), default=0)
+    ax = _axes(ax, width, height=1.1 + _BAR_INCHES * (last + 1))
+    colours = [style.ORANGE if value < 0 else style.BLUE for value in values]
+    ax.bar_label(ax.barh(places, values, color=colours), notes, padding=3, fontsize="small")
+    ax.set_yticks(places, labels, fontsize="small", **_PLAIN)
+    ax.set_ylim(last + 0.8, -0.8)
+    return ax
+
+
+def _axes(given: "Axes | None", width: float = 6.0, *, height: float) -> "Axes":
+    if given is not None:
+        return given
+    try:
+        pyplot = import_module("matplotlib.pyplot")
+    except ImportError as error:
+        raise MissingDependencyError(
+            f"Plots need Matplotlib ({error}). Run: pip install matplotlib"
+        ) from error
+    ax: Axes = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax

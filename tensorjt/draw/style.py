@@ -1,0 +1,71 @@
+"""The colours and the wording that graphs and plots share."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch
+from tensorjt.errors import OptionError
+from tensorjt.results.display import printable
+
+Kind = TypeVar("Kind")
+
+# Blue and orange stay apart under the common kinds of colour blindness.
+BLUE, PALE_BLUE = "#3b75af", "#e3edf7"
+ORANGE, PALE_ORANGE = "#d9730d", "#fde3c4"
+INK, GREY, PALE_GREY = "#22272e", "#7d8590", "#eef0f2"
+
+_LONGEST_LABEL = 48
+_MOST_BARS = 12
+
+
+class Bar(NamedTuple):
+    """A state, or all the least probable states together."""
+
+    label: str
+    probability: float
+
+
+def shown(label: str, longest: int = _LONGEST_LABEL) -> str:
+    """A label with its control characters spelt out, and without its middle if it is long."""
+    label, half = printable(label), longest // 2
+    return label if len(label) <= longest else f"{label[: half - 1]}…{label[-half:]}"
+
+
+def percent(probability: float) -> str:
+    """A percentage that reads 0 or 100 only if it is."""
+    if 0 < probability < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < probability < 1 else f"{probability:.1%}"
+
+
+def bars(states: Sequence[str], probabilities: NDArray[Any]) -> list[Bar]:
+    """A bar for each state, in order. Of very many, the least probable share the last bar."""
+    every = list(map(Bar, states, probabilities.tolist()))
+    if len(every) <= _MOST_BARS:
+        return every
+    kept, rest = np.split(np.argsort(-probabilities, kind="stable"), [_MOST_BARS - 1])
+    others = Bar(f"({len(rest):,} others)", float(probabilities[rest].sum()))
+    return [*(every[state] for state in sorted(kept)), others]
+
+
+def evidence_note(batch: Batch, case: int, variable: int) -> str | None:
+    """What kind of evidence a case has on a variable, if any."""
+    if batch.codes[case, variable] >= 0:
+        return "observed"
+    if variable in batch.jeffrey:
+        return "fixed marginal"
+    logs = batch.log_likelihoods.get(variable)
+    return "soft evidence" if logs is not None and logs[case % len(logs)].any() else None
+
+
+def expect(given: Kind, kind: type, maker: str) -> Kind:
+    """Refuse the wrong kind of thing to draw. `maker` is a call that returns the right kind."""
+    if not isinstance(given, kind):
+        raise OptionError(
+            f"This picture needs a {kind.__name__}, as {maker} returns, "
+            f"not a {type(given).__name__}."
+        )
+    return given

@@ -1,0 +1,74 @@
+import io
+import sys
+from types import SimpleNamespace
+
+import pytest
+from matplotlib import pyplot, rc_context
+from numpy.testing import assert_allclose
+
+import tensorjt as tjt
+from tensorjt import draw
+from tests.networks import disconnected, grid, sprinkler
+
+
+@pytest.fixture(autouse=True)
+def _no_windows():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
+
+
+def bars(ax):
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    return labels, [patch.get_width() for patch in ax.patches]
+
+
+def test_marginals():
+    result = tjt.compile(disconnected()).marginals({"B": [0, 1]})
+    labels, widths = bars(draw.plot_marginals(result, ["a", "C"], case=1))
+    assert labels == ["A = 0", "A = 1", "C = 0", "C = 1"]
+    assert_allclose(widths, [14 / 41, 27 / 41, 0.4, 0.6])
+
+
+def test_sensitivity_on_given_axes():
+    result, ax = tjt.compile(disconnected()).sensitivity("B", 1), pyplot.subplot()
+    assert draw.plot_sensitivity(result, 2, ax=ax) is ax
+    labels, widths = bars(ax)
+    assert labels == ["A=0  (0.7)", "A=1  (0.3)"]
+    assert_allclose(widths, [-0.7, 0.7])
+
+
+@pytest.mark.parametrize(("objectives", "curves"), [([-9.0, -5.0], 1), ([-11.0, -6.0], 2)])
+def test_learning_curves(objectives, curves):
+    ax = draw.plot_learning(SimpleNamespace(log_likelihoods=[-9.0, -5.0], objectives=objectives))
+    assert len(ax.lines) == curves
+    assert list(ax.lines[-1].get_ydata()) == objectives
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_labels_are_not_typeset(awkward):
+    jt, name = tjt.compile(awkward), "$x^$ [red]"
+    for ax in draw.plot_marginals(jt.marginals()), draw.plot_sensitivity(jt.sensitivity(name, "<")):
+        with rc_context({"svg.fonttype": "none"}):
+            ax.figure.savefig(svg := io.StringIO(), format="svg")
+        assert name in svg.getvalue()
+        assert "\x1b" not in svg.getvalue()
+
+
+@pytest.mark.filterwarnings("ignore::tensorjt.ImpossibleRowsWarning")
+def test_refusals(monkeypatch):
+    jt = tjt.compile(sprinkler())
+    result = jt.marginals({"S": 0, "R": 0, "W": [0, 1]})
+    with pytest.raises(tjt.OptionError, match="2 cases"):
+        draw.plot_marginals(result)
+    with pytest.raises(tjt.ImpossibleEvidenceError, match="Case 1"):
+        draw.plot_marginals(result, case=1)
+    with pytest.raises(tjt.OptionError, match="Sensitivities"):
+        draw.plot_sensitivity(result)
+    with pytest.raises(tjt.OptionError, match="fit returns"):
+        draw.plot_learning(jt)
+    with pytest.raises(tjt.TooLargeError, match="336 bars"):
+        draw.plot_sensitivity(tjt.compile(grid(7), effort=0).sensitivity("0,0", 1), 1000)
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(tjt.MissingDependencyError, match="pip install matplotlib"):
+        draw.plot_marginals(result, case=0)
