@@ -39,10 +39,12 @@ def new_graph(layout: str, directed: bool = False, **attributes: object) -> Any:
 
 def spring_graph(nodes: int, edges: int, directed: bool = False, **attributes: object) -> Any:
     """An empty graph that is laid out by forces."""
-    layout = "neato" if nodes <= _STRESS_UP_TO else "sfdp"
     splines = "true" if edges <= CURVES_UP_TO else "line"
-    forces = {"mode": "KK", "overlap": "false", "sep": "+8", "normalize": "true"}
-    graph = new_graph(layout, directed, splines=splines, **forces, **attributes)
+    graph = new_graph("sfdp", directed, splines=splines, overlap="false", sep="+8", **attributes)
+    if nodes <= _STRESS_UP_TO:
+        graph.graph_attr.update(
+            layout="neato", mode="KK", start="regular", normalize="true", overlap_shrink="false"
+        )
     graph.node_attr.update(shape="box")
     return graph
 
