@@ -160,3 +160,9 @@ def test_unknown_names():
         jt.mutual_information("flu", candidates=["x-ray"])
     with pytest.raises(tjt.EvidenceError, match="in this result: 'cough'"):
         jt.contributions("flu", {"fever": "high"}).change("cough")
+
+
+def test_a_lone_variable_has_no_candidates():
+    jt = tjt.compile(tjt.BayesianNetwork([tjt.CPT("a", 2, [0.5, 0.5])]))
+    assert list(jt.mutual_information("a").ranking) == []
+    assert jt.entropy(variables=[]).scores.shape == (1, 0)
