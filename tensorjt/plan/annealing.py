@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from tensorjt.graph import Scope
-from tensorjt.plan.cost import DENSE_STEP, ENTRY, MULTIPLY_ADD, ROW, TERM
+from tensorjt.plan.cost import CROWN_STEP, ENTRY, LARGEST_PACKED, MULTIPLY_ADD, ROW, TERM
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.tables import Mask
 
@@ -98,7 +98,9 @@ class Annealer:
         if not self.packs:
             return dense
         packed = TERM * live + ROW / 3 * (live_a + live_b + live_c)
-        return _FINDING_ZEROS * dense + min(packed, dense + DENSE_STEP)
+        if packed > dense + CROWN_STEP or a + b + c > LARGEST_PACKED:
+            packed = dense + CROWN_STEP
+        return packed + _FINDING_ZEROS * dense
 
     def anneal(self, moves: int, seed: int, heat: float = 1.0) -> None:
         """Try `moves` rotations, cooling all the way, and keep the best tree seen."""

@@ -38,7 +38,11 @@ def contraction(
     if summed:
         return _constrained(problem, summed, search)
     masks = [(leaf.scope, problem.mask(leaf)) for leaf in problem.leaves if search.packs]
-    sparse = [(scope, mask) for scope, mask in masks if mask is not None]
+    sparse = [
+        (tuple(v for v in scope if problem.cards[v] > 1), mask)
+        for scope, mask in masks
+        if mask is not None
+    ]
     keep = kept_variables(problem, query)
     return Contraction.of(
         search.plan(scopes, problem.cards, keep, sparse, earlier and earlier.plan)
@@ -50,7 +54,7 @@ def _summed_first(problem: Problem, query: Query) -> set[int]:
         return set()
     present = {variable for leaf in problem.leaves for variable in leaf.scope}
     summed = present - set(query.variables)
-    # A copy of an observed variable has one possible state, so it may be summed or maximised.
+    # A variable that is a function of the others may be summed or maximised.
     return summed if min(summed, default=0) < len(problem.tables.graph.cards) else set()
 
 

@@ -7,12 +7,18 @@ MULTIPLY_ADD = 0.08e-9
 """Inside a dense matrix product."""
 ENTRY = 1.6e-9
 """Reading or writing one entry of a dense tensor, with its share of the transposes."""
-TERM = 0.35e-9
+TERM = 0.4e-9
 """One product of a packed circuit, in compiled code."""
-ROW = 0.5e-9
+ROW = 0.8e-9
 """Writing one sum of a packed circuit."""
-DENSE_STEP = 5e-6
-"""Starting a dense step."""
+CROWN_STEP = 30e-6
+"""Starting a dense step among packed ones: its share of compiling, or Python's time for a case."""
+BORDER = 30e-9
+"""Moving one entry from packed steps to dense ones, and its adjoint back."""
+NARROWING = 0.8
+"""The share of a variable's states that a case's evidence typically leaves possible."""
+LARGEST_PACKED = 2**23
+"""The entries of the largest step that is searched for zeros."""
 
 
 def dense_seconds(multiply_adds: float, entries: float) -> float:

@@ -13,7 +13,7 @@ from tensorjt.model import FactorGraph
 from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.tables import ONE, Ints, Mask, Tables
 
-EVIDENCE, ONES = -1, -2
+EVIDENCE, ONES, CLASSES = -1, -2, -3
 _TYPICAL_DECAY = 1.5
 
 
@@ -29,16 +29,19 @@ class Leaf(NamedTuple):
 
     scope: Scope
     table: int
-    """A position among the tables, or `EVIDENCE`, or `ONES`."""
+    """A position among the tables, or `EVIDENCE`, `ONES` or `CLASSES`."""
     window: Window
     per_case: bool = False
+    entries: Ints | None = None
+    """Its positions in the flat tables, where they are not those of its window."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Leaves over numbered variables. Each variable is in at least two leaves or in none.
 
-    Variables past those of the network are private copies of observed ones.
+    Variables past those of the network are private copies of observed ones, or the classes of
+    a table that repeats itself. Either kind is a function of the others.
     """
 
     tables: Tables
@@ -51,6 +54,14 @@ class Problem:
     uses_zeros: bool = False
     known_tables: bool = True
     """False where callers pass tables of their own, so that nothing may be assumed of them."""
+    equal: Ints | None = None
+    """Two rows of positions in the flat tables, whose values are assumed to be equal."""
+
+    def holds_for(self, tables: Tables) -> bool:
+        """Whether other tables repeat themselves wherever this problem relies on it."""
+        if self.equal is None or tables is self.tables:
+            return True
+        return np.array_equal(*tables.logs[self.equal])
 
     @property
     def is_normalised(self) -> bool:
@@ -72,21 +83,24 @@ class Problem:
         """The positions that a leaf reads, in the flat tables or in a case's vector."""
         if leaf.table == ONES:
             return np.full(math.prod(self.cards[v] for v in leaf.scope), ONE)
-        return self.entries(leaf.window)
+        return self.entries(leaf.window) if leaf.entries is None else leaf.entries
 
     def source(self, leaf: Leaf) -> tuple[int | bool, ...]:
         """A key that is equal for leaves that read the same entries, as tied tables do."""
         if leaf.table == ONES:
             return (ONES, *(self.cards[v] for v in leaf.scope))
+        if leaf.entries is not None:
+            return (CLASSES, id(leaf.entries))
         narrowed = (v if v in self.states else -1 for v in leaf.window.axes) if self.states else ()
         return (leaf.window.start, leaf.per_case, *narrowed)
 
     def mask(self, leaf: Leaf) -> Mask | None:
         """Which of a leaf's entries can be other than zero; None if all."""
-        if not self.uses_zeros or leaf.table < 0 or not self.tables.has_zeros[leaf.table]:
+        has_zeros = self.tables.has_zeros[leaf.table] if leaf.table >= 0 else leaf.table == CLASSES
+        if not (self.uses_zeros and has_zeros):
             return None
         shape = [self.cards[v] for v in leaf.scope if self.cards[v] > 1]
-        return self.tables.possible[self.entries(leaf.window)].reshape(shape)
+        return self.tables.possible[self.leaf_entries(leaf)].reshape(shape)
 
     def decay(self, leaf: Leaf) -> float:
         """How far the leaf typically lowers ln Z."""
@@ -131,7 +145,7 @@ def simplified_problem(tables: Tables, query: Query, pattern: Pattern) -> Proble
     graph = tables.graph
     with_evidence = [v for v in range(graph.visible) if v not in pattern.unobserved]
     factors, barren = list(range(len(graph.scopes))), []
-    if graph.directed and not query.tables:
+    if graph.directed and (not query.tables or query.kind == "slopes"):
         factors, barren = _split_barren(graph, [*with_evidence, *query.variables])
     uses_zeros = query.kind != "slopes"
     states = {variable: np.array([state]) for variable, state in pattern.fixed}

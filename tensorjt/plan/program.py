@@ -92,6 +92,8 @@ class Program:
     """The most that underflow can take from one entry between two rescalings."""
     outputs: list[Output] = field(default_factory=list)
     result_size: int = 0
+    only_possible_entries: bool = True
+    """Whether the outputs depend only on entries that some possible assignment passes through."""
 
     @cached_property
     def sizes(self) -> list[int]:

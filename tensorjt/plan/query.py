@@ -12,7 +12,8 @@ class Query(NamedTuple):
 
     - `beliefs`: the marginals of `variables`, then the expected counts of `tables`.
     - `joint`: the joint posterior of `variables`.
-    - `slopes`: the derivatives of Z by the entries of `tables`.
+    - `slopes`: the derivatives of Z by the entries of `tables`. Barren CPTs get zeros, as
+      changes that keep their rows normalised have no effect.
     - `calibration`: every clique belief, separator belief and message of the general tree.
     - `maximum`: what a traceback needs to maximise over `variables`, with the rest summed.
     - `sample`: what a traceback needs to sample every variable.

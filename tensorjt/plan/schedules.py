@@ -20,6 +20,7 @@ def schedule(
 ) -> Program:
     """The steps that answer `query`, rescaled to keep a `dtype` in range if one is given."""
     builder = Builder(problem, dtype)
+    builder.program.only_possible_entries = query.kind not in ("slopes", "calibration")
     is_hugin = architecture == "hugin"
     if query.kind == "calibration":
         cliques.calibration(builder, contraction.plan, is_hugin)
@@ -99,9 +100,10 @@ def _beliefs(builder: Builder, query: Query, total: int) -> None:
             belief = builder.step(Op.SUM, holder, adjoint[holder], (variable,))
             marginal = builder.normalised(belief, (variable,))
         builder.output(marginal, builder.place((variable,)))
-    for groups in uses.values():
+    first_scope = dict(zip(problem.tables.graph.table_of, problem.tables.graph.scopes, strict=True))
+    for table, groups in uses.items():
         axes = [problem.leaves[group[0] - CONSTANTS].window.axes for group in groups.values()]
-        start = builder.place(axes[0]).start
+        start = builder.place(first_scope[table]).start
         for (slot, *_), own_axes in zip(groups.values(), axes, strict=True):
             value = sums[slot]
             if not is_slope:

@@ -23,6 +23,8 @@ _CASE_SECONDS = 15.0
 """The longest search that one hard case can ask for."""
 _SHARE = 0.5
 """Search time, as a share of the time of the inward passes ahead."""
+_TOO_DEAR_TO_PACK = 0.02
+"""Past this inward pass the large steps will stay dense, so their zeros are no guide."""
 _BEYOND_REPAIR = 2**62
 
 
@@ -57,6 +59,8 @@ class Search:
         if not (moves := round(self.seconds_for(plan) / _SECONDS_PER_MOVE)):
             return plan
         annealer = Annealer(plan, masks if self.packs else None)
+        if self.packs and annealer.seconds > _TOO_DEAR_TO_PACK:
+            annealer = Annealer(plan, None)
         annealer.anneal(moves, seed=0)
         return regrouped(plan, annealer.children)
 

@@ -6,18 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from tensorjt.cases import Codes
-from tensorjt.plan.query import Query
 from tensorjt.queries.core import Core
 from tensorjt.queries.jax_inputs import Arrays, Inputs
 from tensorjt.queries.parameters import check_names
 from tensorjt.runtime.jax_primitives import EVIDENCE, Family, Function
-from tensorjt.runtime.jax_traceback import trace_back
-from tensorjt.runtime.jax_traced import Spec, Tile
 from tensorjt.runtime.semirings import Array
-from tensorjt.runtime.traceback import choices_of
 
 
 class JaxFunctions:
@@ -106,33 +101,21 @@ class JaxFunctions:
         return [rows[..., starts[target] : starts[target + 1]] for target in self._targets]
 
     def _mpe(self, inputs: Inputs) -> tuple[Array, Array]:
-        query = Query("maximum", tuple(range(len(inputs.cards))))
-        best = self._assignment(inputs, query, lambda _, __, weights: weights.argmax(axis=0))
+        best = self._assignment(inputs)
         # Scoring the assignment afresh makes the score differentiable, and right under ties.
         # Where there is none, the codes themselves give -inf or NaN.
         codes = jnp.where(best < 0, inputs.codes.astype(best.dtype), best)
         return inputs.unbatched(best.T), self._log_partition(inputs._replace(codes=codes))
 
     def _sample(self, inputs: Inputs, key: Array) -> Array:
-        def pick(tile: Array, choice: Array, weights: Array) -> Array:
-            own = jax.random.fold_in(jax.random.fold_in(key, tile), choice)
-            return jax.random.categorical(own, weights, axis=0)
+        shape = len(self._core.graph.cards), 1 if inputs.count is None else inputs.count
+        uniforms = jax.random.uniform(key, shape, inputs.shared.dtype)
+        return inputs.unbatched(self._assignment(inputs, uniforms).T)
 
-        return inputs.unbatched(self._assignment(inputs, Query("sample"), pick).T)
-
-    def _assignment(
-        self, inputs: Inputs, query: Query, pick: Callable[[Array, Array, Array], Array]
-    ) -> Array:
-        traced = self._family.traced(Spec(query, inputs.per_case, inputs.shared.dtype.name))
-        choices, count = choices_of(traced.program, query), len(traced.problem.cards)
-
-        def each(tile: Tile) -> tuple[Array, Array]:
-            log_z, logs = tile.in_logs()
-            return log_z, trace_back(choices, logs, count, lambda *a: pick(tile.index, *a))
-
-        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-            log_z, states = traced.tiled(*lax.stop_gradient((inputs.shared, inputs.cases())), each)
-            return jnp.where(inputs.is_valid & (log_z > -np.inf), states[: len(inputs.cards)], -1)
+    def _assignment(self, inputs: Inputs, *uniforms: Array) -> Array:
+        function = Function(self._family, inputs.per_case)
+        codes = function.assignment(inputs.shared, inputs.cases(), *uniforms)
+        return jnp.where(inputs.is_valid[None], codes, -1)
 
 
 def _array(value: Any) -> Array:

@@ -45,7 +45,7 @@ class MessagePlan(Sequence[Message]):
         plan, names = core.engine.plan, core.names
         table_names = {table: name for name, table in core.graph.parameters.items()}
         labels = {}
-        for node, (scope, table, _, _) in enumerate(general_problem(core.tables).leaves):
+        for node, (scope, table, *_) in enumerate(general_problem(core.tables).leaves):
             kind = {EVIDENCE: "evidence", ONES: "ones"}.get(table, "table")
             own = table_names.get(table, "max") if table >= 0 else "".join(names[v] for v in scope)
             labels[node] = f"{kind}[{own}]"

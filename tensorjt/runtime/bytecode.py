@@ -10,6 +10,7 @@ from tensorjt.runtime.circuit import Circuit
 
 MOST_TERMS = 4
 """The terms that one instruction adds to each row. Longer sums take several instructions."""
+_BLOCKS_SORTED = 16
 
 
 class Kernel(NamedTuple):
@@ -74,7 +75,7 @@ class Bytecode:
         last_line[circuit.results] = last_line[ZERO] = len(left)
         lifted = np.flatnonzero(last_line[:shared] >= 0)
         block_last_line = first_line.astype(np.int32)
-        np.maximum.at(block_last_line, block, last_line[circuit.first_row :])
+        np.maximum.at(block_last_line, block, last_line[circuit.values])
         homes = _allocate(np.searchsorted(first_line, block_last_line, "right") - 1)
 
         self.first_import = len(lifted) + len(circuit.case_index)
@@ -84,7 +85,7 @@ class Bytecode:
         row_of = np.zeros(len(last_line), np.int32)
         row_of[lifted] = np.arange(len(lifted))
         row_of[shared : circuit.first_row] = np.arange(len(lifted), scratch)
-        row_of[circuit.first_row :] = starts[block] + column
+        row_of[circuit.values] = starts[block] + column
         left[in_buffer] = row_of.take(left[in_buffer])
 
         pieces = -(-lengths // MOST_TERMS)
@@ -112,17 +113,22 @@ class Bytecode:
             row_of[circuit.exports],
             row_of[circuit.results],
         )
-        self.code = Code(*(np.asarray(array, np.int32) for array in arrays))
+        self.code = Code(*(np.asarray(array, np.int32).view(np.uint32) for array in arrays))
 
 
 def _blocks(groups: Ints, counts: Ints, width: int) -> tuple[Ints, Ints]:
     """Deal each group's rows into blocks, longest first: each row's place, each block's head."""
-    longest = int(counts.max(initial=0)) + 1
-    order = np.argsort(groups * longest - counts, kind="stable")
+    order = np.argsort(groups, kind="stable")
     firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
     sizes = np.diff(firsts, append=len(order))
     padded = -(-sizes // width) * width
     places = np.arange(len(order)) + np.repeat(np.cumsum(padded) - padded - firsts, sizes)
+    # Sorting only within a stretch keeps neighbours, which read the same rows, near each other.
+    stretches = groups[order] * (1 + len(order)) + places // (width * _BLOCKS_SORTED)
+    ranks = np.cumsum(np.diff(stretches, prepend=-1) > 0)
+    order = order[
+        np.argsort(ranks * (1 + int(counts.max(initial=0))) - counts[order], kind="stable")
+    ]
     place = np.empty_like(places)
     place[order] = places
     return place, order[places % width == 0]

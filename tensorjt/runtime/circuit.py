@@ -6,7 +6,6 @@ to start or to compile a program no longer grows with its steps, and no axis is 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,9 @@ import numpy as np
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Op, Program, Step
 from tensorjt.plan.tables import ONE, ZERO, Ints
-from tensorjt.runtime.crown import crown_steps
+from tensorjt.runtime.crown import crown_seconds, crown_steps
 from tensorjt.runtime.dense import DenseSteps, Tensor
+from tensorjt.runtime.narrowing import can_narrow, run_narrowed
 from tensorjt.runtime.semirings import Array, Semiring
 from tensorjt.runtime.supports import Support, Supports
 from tensorjt.runtime.terms import Terms, terms_of
@@ -37,13 +37,15 @@ class _Use(NamedTuple):
 class Circuit:
     """Numbered values: table entries, each case's entries, the crown's results, then the rows.
 
-    Row r is value `first_row + r`. It applies `ops[r]` to its next `counts[r]` pairs of values in
+    Row r is value `values[r]`. It applies `ops[r]` to its next `counts[r]` pairs of values in
     `left` and `right`, all of lower `levels`. Where a pair has a table entry, that is on the left.
     The dense crown runs just before the level `crown_level`.
     """
 
-    def __init__(self, program: Program, problem: Problem, budget: int) -> None:
+    def __init__(self, program: Program, problem: Problem, budget: int, on_host: bool) -> None:
         self.program = program
+        self.narrows = on_host and can_narrow(program)
+        """Whether NumPy runs the crown, on the states that each case leaves possible."""
         self._supports = Supports(program, problem)
         self._support = {slot: self._supports.slots[slot] for slot in range(len(program.inputs))}
         self._level = dict.fromkeys(self._support, 0)
@@ -51,7 +53,10 @@ class Circuit:
         self._known: dict[tuple[object, ...], tuple[tuple[Terms, ...], Support]] = {}
         self._uses: dict[tuple[Terms, Op, bool], list[_Use]] = defaultdict(list)
         self._spare_slot = len(program.scopes)
-        dense = crown_steps(program, self._supports, min(budget // _ENTRIES_PER_TERM, _MAX_TERMS))
+        dense = crown_steps(
+            program, self._supports, min(budget // _ENTRIES_PER_TERM, _MAX_TERMS), self.narrows
+        )
+        self.crown_seconds = sum(crown_seconds(step.form, self.narrows) for step in dense)
         imports = self._pack_around(dense)
         self.crown = DenseSteps(program, dense, imports)
         self._number_values(imports)
@@ -99,11 +104,11 @@ class Circuit:
         op, out, left, right, form = step
         key = op, form, self._support[left], self._support[right], self._limit(out)
         if key not in self._known:
-            terms, counts = terms_of(*key)
+            terms, kept = terms_of(*key)
             support = key[-1]
             if len(terms.counts) < support.count:
                 mask = np.zeros(support.shape, bool)
-                mask.ravel()[support.positions[counts > 0]] = True
+                mask.ravel()[support.positions[kept]] = True
                 support = self._supports.intern(support.shape, mask)
             self._known[key] = terms.split() or (terms,), support
         stages, self._support[out] = self._known[key]
@@ -144,18 +149,19 @@ class Circuit:
         for (terms, _, _), uses in groups:
             first[uses[:, 0]] = count + len(terms.counts) * np.arange(len(uses))
             count += len(terms.counts) * len(uses)
-        ops, levels, counts, lefts, rights = [], [], [], [], []
+        values, ops, levels, counts, lefts, rights = [], [], [], [], [], []
         for (terms, op, swap), uses in groups:
             pair = [first[uses[:, 1], None] + terms.left, first[uses[:, 2], None] + terms.right]
             if op == Op.ADD:
                 pair[0][:, terms.left < 0] = pair[1][:, terms.right < 0] = ZERO
+            values.append((first[uses[:, 0], None] + terms.rows).ravel())
             lefts.append(pair[swap].ravel())
             rights.append(pair[not swap].ravel())
             counts.append(np.tile(terms.counts, len(uses)))
             levels.append(np.repeat(uses[:, 3], len(terms.counts)))
             ops.append(np.full(len(counts[-1]), op, np.int32))
         self.ops, self.levels, self.counts = _joined(ops), _joined(levels), _joined(counts)
-        self.left, self.right = _joined(lefts), _joined(rights)
+        self.values, self.left, self.right = _joined(values), _joined(lefts), _joined(rights)
         self.depth = self._depth
 
     def _all_values(self, slot: int) -> Ints:
@@ -176,12 +182,16 @@ class Circuit:
 
     def run_crown(self, semiring: Semiring, shared: Array, cases: Array, exports: Array) -> Array:
         """The values from `first_import` to `first_row`, given those listed in `exports`."""
-        program, xp, given, start = self.program, semiring.xp, {}, 0
+        program, xp, lanes, start = self.program, semiring.xp, cases.shape[1], 0
+        values = self.crown.inputs(shared, cases)
         for slot in self._exports:
             rows = exports[start : (start := start + program.sizes[slot])]
-            given[slot] = Tensor.of_rows(rows, program.shapes[slot])
-        values: Mapping[int, Tensor] = self.crown(semiring, shared, cases, given)
-        parts = [(values[slot].rows(xp, cases.shape[1]), kept) for slot, kept in self._imports]
+            values[slot] = Tensor.of_rows(rows, program.shapes[slot])
+        if self.narrows:
+            wanted = {slot: kept.positions for slot, kept in self._imports}
+            return run_narrowed(self.crown, semiring, values, wanted, lanes)
+        self.crown.run(semiring, values)
+        parts = [(values[slot].rows(xp, lanes), kept) for slot, kept in self._imports]
         return xp.concatenate([r if kept.mask is None else r[kept.positions] for r, kept in parts])
 
 

@@ -1,40 +1,65 @@
 """Which steps stay dense einsums when the rest are packed."""
 
-import math
+from collections import defaultdict
 
-from tensorjt.plan.cost import DENSE_STEP, packed_seconds
-from tensorjt.plan.program import Program, Step
+from tensorjt.plan.cost import BORDER, CROWN_STEP, NARROWING, packed_seconds
+from tensorjt.plan.program import Form, Program, Step
 from tensorjt.runtime.supports import Supports
 
-_COMPILE_SHARE = 25e-6
-"""A dense step's compilation, spread over a few thousand cases."""
+
+def crown_seconds(form: Form, narrows: bool) -> float:
+    """What a step of the crown takes for one case."""
+    return CROWN_STEP + form.seconds * (NARROWING ** (len(form.dims) - 1) if narrows else 1)
 
 
-def crown_steps(program: Program, supports: Supports, max_terms: int) -> list[Step]:
-    """The steps that gain most from being dense, and all steps that lie between two of them.
+def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: bool) -> list[Step]:
+    """The best set of steps around the root, with all steps that lie between two of them.
 
     Whatever is left runs wholly before or wholly after these, so a program has three stages at
-    most. Plans put the root beside the largest step, which keeps the steps in between few.
+    most. Plans put the root beside the largest step.
     """
-    terms, gains = {}, {}
+    terms, packed = {}, {}
     for _, out, _, _, form in program.steps:
-        origin = program.origins.get(out, out)
         twin = supports.slots.get(program.twins.get(out, out))
         rows = twin.count if twin else program.sizes[out]
-        terms[out] = supports.terms.get(origin, form.size * rows // program.sizes[out])
-        gains[out] = packed_seconds(terms[out], rows) - form.seconds - DENSE_STEP - _COMPILE_SHARE
+        guess = form.size * rows // program.sizes[out]
+        terms[out] = supports.terms.get(program.origins.get(out, out), guess)
+        packed[out] = packed_seconds(terms[out], rows)
     total = sum(terms.values())
-    candidates = [out for out, gain in gains.items() if gain > 0 or total > max_terms]
-    candidates.sort(key=terms.__getitem__, reverse=True)
+    if total <= max_terms and max(packed.values(), default=0) < CROWN_STEP:
+        return []
+    price = 1.0
+    while True:
+        gains = {
+            s.out: price * packed[s.out] - crown_seconds(s.form, narrows) for s in program.steps
+        }
+        steps = _between(program, _most_gainful(program, gains))
+        # Packing gets dearer until the circuit fits in memory.
+        if total - sum(terms[step.out] for step in steps) <= max_terms or price > 1e9:
+            return steps
+        price *= 2
 
-    def merit(steps: list[Step]) -> tuple[int, float]:
-        excess = total - sum(terms[step.out] for step in steps) - max_terms
-        return -max(excess, 0), sum(gains[step.out] for step in steps)
 
-    best: list[Step] = []
-    for doubling in range(math.ceil(math.log2(len(candidates))) + 1 if candidates else 0):
-        best = max(best, _between(program, set(candidates[: 2**doubling])), key=merit)
-    return best
+def _most_gainful(program: Program, gains: dict[int, float]) -> set[int]:
+    """Each inward step goes with its adjoints, and each tensor that crosses the border costs."""
+    families: dict[int, list[int]] = defaultdict(list)
+    for out in gains:
+        families[program.origins.get(out, out)].append(out)
+
+    def border(slot: int) -> float:
+        return BORDER * program.sizes[slot] * (slot in gains)
+
+    best: dict[int, float] = {}
+    for _, out, left, right, _ in program.inward:
+        below = sum(max(best.get(slot, -border(slot)), -border(slot)) for slot in (left, right))
+        best[out] = sum(map(gains.__getitem__, families.pop(out))) + below
+    inside = {slot for slot in program.checks[:1] if best.get(slot, 0) > 0}
+    for _, out, left, right, _ in reversed(program.inward):
+        if out in inside:
+            inside.update(s for s in (left, right) if s in best and best[s] > -border(s))
+    chosen = {out for out in gains if program.origins.get(out, out) in inside}
+    # The others, such as Hugin's outward steps, are judged alone.
+    return chosen | {out for outs in families.values() for out in outs if gains[out] > border(out)}
 
 
 def _between(program: Program, chosen: set[int]) -> list[Step]:

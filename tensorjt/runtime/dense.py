@@ -1,7 +1,7 @@
 """Steps as dense einsums, in any semiring and either array library."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from string import ascii_letters
 from typing import NamedTuple
@@ -42,87 +42,98 @@ class Tensor(NamedTuple):
         return cls(rows.reshape(shape + rows.shape[1:]), axes)
 
 
-class _View(NamedTuple):
-    """How an operand becomes a stack of matrices: what to sum first, the order, the shape."""
+class _Groups(NamedTuple):
+    """A step's labels by their part in a stack of matrix products. Sizes do not come into it."""
 
-    private: Scope
-    order: Scope
-    shape: Scope
+    labels: tuple[Scope, Scope]
+    """Those of each operand's axes, after its private ones are summed."""
+    private: tuple[Scope, Scope]
+    """The axes that one operand has and the result has not."""
+    summed: Scope
+    batch: Scope
+    rows: Scope
+    columns: Scope
+    equation: str
+    axes: Scope
+    """The result's axes, in the order that the equation gives them."""
+
+
+@lru_cache(maxsize=16384)
+def _groups(form: Form, left: Scope, right: Scope, left_is_larger: bool) -> _Groups:
+    a = [(*form.left, CASE)[axis] for axis in left]
+    b = [(*form.right, CASE)[axis] for axis in right]
+    kept = (*form.out, CASE) if CASE in a or CASE in b else form.out
+    # Shared axes keep the larger operand's order, so that its runs of memory stay long.
+    shared = [label for label in (a if left_is_larger else b) if label in a and label in b]
+    used = {*shared, *kept}
+    letters = ("".join(ascii_letters[label] for label in part) for part in (a, b, kept))
+    return _Groups(
+        (tuple(filter(used.__contains__, a)), tuple(filter(used.__contains__, b))),
+        (_positions_outside(a, used), _positions_outside(b, used)),
+        tuple(label for label in shared if label not in kept),
+        tuple(label for label in shared if label in kept),
+        tuple(label for label in a if label not in b and label in kept),
+        tuple(label for label in b if label not in a and label in kept),
+        "{},{}->{}".format(*letters),
+        tuple(CASE if label == CASE else form.out.index(label) for label in kept),
+    )
+
+
+def _positions_outside(labels: list[int], used: set[int]) -> Scope:
+    return tuple(axis for axis, label in enumerate(labels) if label not in used)
 
 
 class _Recipe(NamedTuple):
-    equation: str | None
+    """How to transpose and reshape each operand, and what comes out."""
+
     is_matmul: bool
-    views: tuple[_View, _View]
+    views: list[tuple[Scope, Scope]]
     shape: Scope
     axes: Scope
 
 
 @lru_cache(maxsize=16384)
 def _recipe(
-    form: Form, left: Scope, right: Scope, lanes: int, is_linear_sum: bool, is_numpy: bool
+    groups: _Groups, left: Scope, right: Scope, out: Scope, smallest_matrix: float
 ) -> _Recipe:
-    dims = (*form.dims, lanes)
-    a = [(*form.left, CASE)[axis] for axis in left]
-    b = [(*form.right, CASE)[axis] for axis in right]
-    kept = (*form.out, CASE) if CASE in a or CASE in b else form.out
-
-    def size(group: Iterable[int]) -> int:
-        return math.prod(dims[label] for label in group)
-
-    def view(labels: list[int], groups: Sequence[list[int]]) -> _View:
-        used = [label for group in groups for label in group if label in labels]
-        rest = [label for label in labels if label in used]
-        return _View(
-            tuple(axis for axis, label in enumerate(labels) if label not in used),
-            tuple(map(rest.index, used)),
-            tuple(size(label for label in group if label in labels) for group in groups),
-        )
-
-    # Shared axes keep the larger operand's order, so that its runs of memory stay long.
-    shared = [label for label in max(a, b, key=size) if label in a and label in b]
-    summed = [label for label in shared if label not in kept]
-    batch = [label for label in shared if label in kept]
-    rows = [label for label in a if label not in b and label in kept]
-    columns = [label for label in b if label not in a and label in kept]
-    is_small = is_linear_sum and is_numpy and form.size <= _SMALL_STEP
+    a, b = groups.labels
+    dims = dict(zip(a + b, left + right, strict=True))
+    parts = groups.summed, groups.batch, groups.rows, groups.columns
+    sizes = [math.prod(map(dims.__getitem__, part)) for part in parts]
+    summed, batch, rows, columns = range(4)
     is_matmul = (
-        is_linear_sum
-        and size(summed) > 1
-        and size(rows + summed + columns) >= _SMALLEST_MATRIX[is_numpy]
-        and (is_numpy or min(size(rows), size(columns)) > 1)
+        sizes[summed] > 1 and sizes[summed] * sizes[rows] * sizes[columns] >= smallest_matrix
     )
     if is_matmul:
-        groups = [batch, rows, columns]
-        views = view(a, [batch, rows, summed]), view(b, [batch, summed, columns])
+        order, layouts = [batch, rows, columns], [(batch, rows, summed), (batch, summed, columns)]
     else:
-        groups = sorted([batch, rows, columns], key=size)
-        views = view(a, [summed, *groups]), view(b, [summed, *groups])
-    labels = kept if is_small else [label for group in groups for label in group]
-    equation = None
-    if is_small:
-        first, second, out = ("".join(ascii_letters[i] for i in part) for part in (a, b, kept))
-        equation = f"{first},{second}->{out}"
-    axes = tuple(CASE if label == CASE else form.out.index(label) for label in labels)
-    return _Recipe(equation, is_matmul, views, tuple(dims[label] for label in labels), axes)
+        order = sorted([batch, rows, columns], key=sizes.__getitem__)
+        layouts = [(summed, *order)] * 2
+    views = []
+    for own, layout, absent in zip((a, b), layouts, (columns, rows), strict=True):
+        transposition = [own.index(label) for p in layout if p != absent for label in parts[p]]
+        views.append((tuple(transposition), tuple(1 if p == absent else sizes[p] for p in layout)))
+    labels = [label for part in order for label in parts[part]]
+    axes = tuple(CASE if label == CASE else out.index(label) for label in labels)
+    return _Recipe(is_matmul, views, tuple(map(dims.__getitem__, labels)), axes)
 
 
-def apply(
-    semiring: Semiring, op: Op, form: Form, left: Tensor, right: Tensor, lanes: int
-) -> Tensor:
-    """One step on `lanes` cases."""
-    xp = semiring.xp
+def apply(semiring: Semiring, op: Op, form: Form, left: Tensor, right: Tensor) -> Tensor:
+    """One step. The lengths of the axes are those of the arrays."""
+    xp, a, b = semiring.xp, left.array, right.array
     is_linear_sum = op == Op.SUM and not semiring.is_log
-    recipe = _recipe(form, left.axes, right.axes, lanes, is_linear_sum, xp is np)
-    if recipe.equation:
-        return Tensor(np.einsum(recipe.equation, left.array, right.array), recipe.axes)
-    a, b = (
-        (semiring.total(op, array, private) if private else array).transpose(order).reshape(shape)
-        for array, (private, order, shape) in zip(
-            (left.array, right.array), recipe.views, strict=True
+    groups = _groups(form, left.axes, right.axes, a.size >= b.size)
+    if is_linear_sum and xp is np and (form.size <= _SMALL_STEP or a.size + b.size <= _SMALL_STEP):
+        return Tensor(np.einsum(groups.equation, a, b), groups.axes)
+    if any(groups.private):
+        a, b = (
+            semiring.total(op, x, axes) if axes else x
+            for x, axes in zip((a, b), groups.private, strict=True)
         )
-    )
-    if recipe.is_matmul:
+    smallest = _SMALLEST_MATRIX[xp is np] if is_linear_sum else math.inf
+    is_matmul, (view_a, view_b), shape, axes = _recipe(groups, a.shape, b.shape, form.out, smallest)
+    a, b = a.transpose(view_a[0]).reshape(view_a[1]), b.transpose(view_b[0]).reshape(view_b[1])
+    if is_matmul:
         # GPUs would otherwise round float32 operands to 10 bits.
         result = a @ b if xp is np else xp.matmul(a, b, precision="highest")
     elif len(a) == 1:
@@ -132,8 +143,8 @@ def apply(
     elif is_linear_sum:
         result = np.einsum("k...,k...->...", a, b)
     else:
-        result = _in_pieces(semiring, op, a, b, _LARGEST_TEMPORARY // math.prod(recipe.shape))
-    return Tensor(result.reshape(recipe.shape), recipe.axes)
+        result = _in_pieces(semiring, op, a, b, _LARGEST_TEMPORARY // math.prod(shape))
+    return Tensor(result.reshape(shape), axes)
 
 
 def _in_pieces(semiring: Semiring, op: Op, a: Array, b: Array, length: int) -> Array:
@@ -160,18 +171,18 @@ class DenseSteps:
         self.spent.reverse()
         self.leaves = sorted(slot for slot in needed if slot < len(program.inputs))
 
-    def __call__(
-        self, semiring: Semiring, shared: Array, cases: Array, given: Mapping[int, Tensor]
-    ) -> dict[int, Tensor]:
-        """The wanted slots, from the two input vectors and the slots that others computed."""
-        program, lanes = self.program, cases.shape[1]
-        values = dict(given)
+    def inputs(self, shared: Array, cases: Array) -> dict[int, Tensor]:
+        """The leaves that these steps read, from the two input vectors."""
+        program, values = self.program, {}
         for slot in self.leaves:
             per_case, start = program.inputs[slot]
             rows = (cases if per_case else shared)[start : start + program.sizes[slot]]
             values[slot] = Tensor.of_rows(rows, program.shapes[slot])
+        return values
+
+    def run(self, semiring: Semiring, values: dict[int, Tensor]) -> None:
+        """Turn the slots that the steps read into the wanted ones."""
         for (op, out, left, right, form), spent in zip(self.steps, self.spent, strict=True):
-            values[out] = apply(semiring, op, form, values[left], values[right], lanes)
+            values[out] = apply(semiring, op, form, values[left], values[right])
             for slot in spent:
                 del values[slot]
-        return values

@@ -60,15 +60,15 @@ class Engine:
     def calibration(self) -> Route:
         """The route that returns every belief and message of `plan`."""
         problem, whole = general_problem(self.tables), Contraction.of(self.plan)
-        return Route(problem, whole, Query("calibration"), self.options)
+        return Route(problem, whole, Query("calibration"), self.options, may_slice=False)
 
-    def choose(self, query: Query, batch: Batch) -> tuple[Route, Runner]:
+    def choose(self, query: Query, batch: Batch, tables: Tables) -> tuple[Route, Runner]:
         """The route and the runner for a batch."""
         with self.lock:
             if query.kind == "calibration":
                 return self.calibration, self.calibration.runner(len(batch), redo=False)
             choose = self._for_traceback if query.is_traced_back else self._for_sums
-            return choose(query, batch).choose(len(batch))
+            return choose(query, batch).serving(tables).choose(len(batch))
 
     def _ladder(self, query: Query, pattern: Pattern) -> Ladder:
         if pattern == _GENERAL:

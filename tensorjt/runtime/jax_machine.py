@@ -1,17 +1,36 @@
 """The traced loop that runs a bytecode on a tile of cases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from tensorjt.runtime.bytecode import Bytecode, Code, Kernel
+from tensorjt.runtime.jax_layout import on_cpu
 from tensorjt.runtime.semirings import Array, Semiring
 
 # Indices are never negative or out of range, and the checks would cost as much as the work.
 window = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 store = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
+
+
+@contextmanager
+def our_settings() -> Iterator[None]:
+    """Our code does not depend on the caller's JAX settings. These apply to this thread alone."""
+    with (
+        jax.enable_x64(True),
+        jax.disable_jit(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.transfer_guard("allow"),
+        jax.core.eval_context(),
+    ):
+        yield
 
 
 def take(array: Array, index: Array) -> Array:
@@ -26,12 +45,10 @@ def run_tile(
     buffer: Array,
     shared: Array,
     cases: Array,
-    case_by_case: bool,
 ) -> tuple[Array, Array]:
     """The buffer, for reuse, and the results on axes (entries, cases).
 
     `code` is `bytecode.code`, passed as an argument so that it is not compiled in as a constant.
-    With `case_by_case` the crown takes one case at a time, so that its tensors stay in cache.
     """
     circuit, lanes = bytecode.circuit, cases.shape[1]
     lifted = jnp.broadcast_to(take(shared, code.lifted)[:, None], (len(code.lifted), lanes))
@@ -46,7 +63,18 @@ def run_tile(
     buffer = run(buffer, 0, bytecode.before_crown)
     crown = partial(circuit.run_crown, semiring, shared)
     exports = take(buffer, code.exports)
-    if case_by_case:
+    if circuit.narrows:
+
+        def on_host(*arrays: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return circuit.run_crown(type(semiring)(np), *arrays)
+
+        shape = jax.ShapeDtypeStruct(
+            (circuit.first_row - circuit.first_import, lanes), buffer.dtype
+        )
+        imports = _callback(on_host, shape, shared, cases, exports)
+    elif on_cpu():
+        # One case at a time, so that its tensors stay in the cache.
         columns = cases.T[:, :, None], exports.T[:, :, None]
         imports = lax.map(lambda column: crown(*column)[:, 0], columns).T
     else:
@@ -54,6 +82,21 @@ def run_tile(
     buffer = store(buffer, imports, bytecode.first_import)
     buffer = run(buffer, bytecode.before_crown, len(code.kernels))
     return buffer, take(buffer, code.results)
+
+
+def _callback(function: Callable[..., Array], shape: Array, *arrays: Array) -> Array:
+    """`pure_callback` on the arrays' bytes, as its thread may be set to round to float32."""
+
+    if shape.dtype == np.float32:
+        return jax.pure_callback(lambda *given: function(*map(np.asarray, given)), shape, *arrays)
+
+    def on_bytes(*raw: Array) -> Array:
+        result = function(*(np.asarray(each).view(shape.dtype)[..., 0] for each in raw))
+        return np.ascontiguousarray(result)[..., None].view(np.uint32)
+
+    raw_shape = jax.ShapeDtypeStruct((*shape.shape, shape.dtype.itemsize // 4), np.uint32)
+    raw = (lax.bitcast_convert_type(array, np.uint32) for array in arrays)
+    return lax.bitcast_convert_type(jax.pure_callback(on_bytes, raw_shape, *raw), shape.dtype)
 
 
 def _run(
@@ -68,11 +111,13 @@ def _run(
     if start == stop:
         return buffer
 
-    def branch(kernel: Kernel) -> Callable[[Array, Array, Array], Array]:
-        def compute(buffer: Array, previous: Array, at: Array) -> Array:
+    def branch(kernel: Kernel) -> Callable[[Array, Array], Array]:
+        def compute(buffer: Array, at: Array) -> Array:
             line = window(code.lines, at, 1)[0]
             left, right = (window(side, line, kernel.terms) for side in (code.left, code.right))
-            terms = [previous] if kernel.continues else []
+            terms = []
+            if kernel.continues:
+                terms.append(window(buffer, window(code.targets, at, 1)[0], bytecode.width))
             for k in range(kernel.terms):
                 a = take(weights, left[k])[:, None] if kernel.is_weighted else take(buffer, left[k])
                 terms.append(semiring.pair(kernel.op, a, take(buffer, right[k])))
@@ -88,8 +133,15 @@ def _run(
         buffer, previous = state
         target = jnp.where(at == start, bytecode.scratch, window(code.targets, at, 1)[0])
         buffer = store(buffer, previous, target)
-        return buffer, lax.switch(window(code.kernels, at, 1)[0], branches, buffer, previous, at)
+        return buffer, lax.switch(window(code.kernels, at, 1)[0], branches, buffer, at)
 
-    blank = jnp.zeros((bytecode.width, buffer.shape[1]), buffer.dtype)
-    buffer, last = lax.fori_loop(start, stop, turn, (buffer, blank))
-    return store(buffer, last, code.targets[stop])
+    def loop(buffer: Array) -> Array:
+        blank = jnp.zeros((bytecode.width, buffer.shape[1]), buffer.dtype)
+        buffer, last = lax.fori_loop(start, stop, turn, (buffer, blank))
+        return store(buffer, last, window(code.targets, stop, 1)[0])
+
+    if not on_cpu():
+        return loop(buffer)
+    # XLA's own mark for a loop that becomes one native function. Without it, each instruction
+    # is several calls from its runtime, and may be split among threads at a great loss.
+    return set_xla_metadata(jax.jit(loop)(buffer), xla_cpu_small_call="true", inlineable="false")

@@ -20,8 +20,11 @@ from jax.interpreters import ad, batching, mlir
 from tensorjt.graph import Scope
 from tensorjt.plan.query import Query
 from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.jax_machine import our_settings, take
+from tensorjt.runtime.jax_traceback import trace_back
 from tensorjt.runtime.jax_traced import Spec, Tile, Traced
 from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.traceback import choices_of
 
 # The inputs come in three parts, and a gradient covers a range of them.
 EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)
@@ -54,6 +57,10 @@ class Function(NamedTuple):
         log_z, gradient = _value.bind(shared, cases, function=self)
         return log_z, gradient
 
+    def assignment(self, shared: Array, cases: Array, *uniforms: Array) -> Array:
+        """Codes on axes (variables, cases): an MPE or, given a uniform for each, a sample."""
+        return _assignment.bind(*lax.stop_gradient((shared, cases)), *uniforms, function=self)[0]
+
     @property
     def shared_tables(self) -> Scope:
         """The tables that are the same for all cases."""
@@ -79,8 +86,24 @@ def _compute_value(shared: Array, cases: Array, *, function: Function) -> tuple[
     variables = tuple(range(family.graph.visible)) if EVIDENCE in wanted else ()
     tables = per_case * (CASE_TABLES in wanted) + function.shared_tables * (SHARED_TABLES in wanted)
     spec = Spec(Query("beliefs", variables, tables), per_case, cases.dtype.name)
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        return family.traced(spec).tiled(shared, cases, Tile.posteriors)
+    return family.traced(spec).tiled(shared, cases, Tile.posteriors)
+
+
+def _compute_assignment(
+    shared: Array, cases: Array, *uniforms: Array, function: Function
+) -> list[Array]:
+    visible = function.family.graph.visible
+    query = Query("sample") if uniforms else Query("maximum", tuple(range(visible)))
+    traced = function.family.traced(Spec(query, function.per_case, cases.dtype.name))
+    choices, variables = choices_of(traced.program, query), len(traced.problem.cards)
+
+    def each(tile: Tile) -> tuple[Array, Array]:
+        log_z, logs = tile.in_logs()
+        own = [take(u.T, (tile.start + jnp.arange(len(log_z))) % u.shape[1]).T for u in uniforms]
+        return log_z, trace_back(choices, logs, variables, *own)
+
+    log_z, states = traced.tiled(shared, cases, each)
+    return [jnp.where(log_z > -jnp.inf, states[:visible], -1)]
 
 
 def _compute_curvature(
@@ -184,17 +207,22 @@ def _batch(
     return results, [array.ndim - 2 for array in results]
 
 
-def _primitive(
-    name: str, compute: Callable[..., Any], shapes: Callable[..., Any], jvp: Any
-) -> Primitive:
+def _primitive(name: str, compute: Callable[..., Any], shapes: Callable[..., Any]) -> Primitive:
+    def lower(*arguments: Any, function: Function) -> Any:
+        # No transformation sees inside, so here float64 is safe whatever the caller has set.
+        with our_settings():
+            return mlir.lower_fun(compute, multiple_results=True)(*arguments, function=function)
+
     primitive = Primitive(name)
+
+    def run(*arrays: Array, function: Function) -> Any:
+        with jax.disable_jit(False):
+            return jax.jit(partial(primitive.bind, function=function))(*arrays)
+
     primitive.multiple_results = True
-    primitive.def_impl(
-        lambda *arrays, function: jax.jit(partial(compute, function=function))(*arrays)
-    )
+    primitive.def_impl(run)
     primitive.def_abstract_eval(shapes)
-    mlir.register_lowering(primitive, mlir.lower_fun(compute, multiple_results=True))
-    ad.primitive_jvps[primitive] = jvp
+    mlir.register_lowering(primitive, lower)
     batching.fancy_primitive_batchers[primitive] = partial(_batch, primitive)
     return primitive
 
@@ -205,11 +233,13 @@ def _value_shapes(_: ShapedArray, cases: ShapedArray, *, function: Function) -> 
     return [ShapedArray(shape, cases.dtype) for shape in shapes]
 
 
-_value = _primitive("tensorjt_log_partition", _compute_value, _value_shapes, _value_jvp)
-_curvature = _primitive(
-    "tensorjt_curvature",
-    _compute_curvature,
-    lambda _, cases, *__, function: [cases],
-    _curvature_jvp,
-)
+def _assignment_shapes(_: ShapedArray, cases: ShapedArray, *__: Any, function: Function) -> Any:
+    return [ShapedArray((function.family.graph.visible, cases.shape[1]), jnp.dtype("int32"))]
+
+
+_value = _primitive("tensorjt_log_partition", _compute_value, _value_shapes)
+_curvature = _primitive("tensorjt_curvature", _compute_curvature, lambda _, x, *__, function: [x])
+_assignment = _primitive("tensorjt_assignment", _compute_assignment, _assignment_shapes)
+ad.primitive_jvps[_value] = _value_jvp
+ad.primitive_jvps[_curvature] = _curvature_jvp
 ad.primitive_transposes[_curvature] = _curvature_transpose

@@ -1,7 +1,5 @@
 """Running a program as one jitted function, with the tables and the evidence as arguments."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -17,7 +15,7 @@ from tensorjt.plan.tables import Ints, Tables
 from tensorjt.runtime.bytecode import Bytecode, Code
 from tensorjt.runtime.circuit import Circuit
 from tensorjt.runtime.jax_layout import case_entries, layout, on_cpu
-from tensorjt.runtime.jax_machine import run_tile, store, window
+from tensorjt.runtime.jax_machine import our_settings, run_tile, store, window
 from tensorjt.runtime.machine import cores
 from tensorjt.runtime.runner import Inputs, Runner, Wiring, code_type
 from tensorjt.runtime.semirings import Array
@@ -27,20 +25,6 @@ _BLOCK_BYTES = {True: 2**21, False: 2**29}
 """The results of one call, by whether it is on a CPU."""
 _BLOCK_SECONDS = 0.1
 _LOG_SLOWDOWN = 6
-
-
-@contextmanager
-def _our_settings() -> Iterator[None]:
-    """Host calls do not depend on the caller's JAX settings. These apply to this thread alone."""
-    with (
-        jax.enable_x64(True),
-        jax.disable_jit(False),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-        jax.transfer_guard("allow"),
-        jax.core.eval_context(),
-    ):
-        yield
 
 
 class JitRunner(Runner):
@@ -83,7 +67,7 @@ class JitRunner(Runner):
         self.block = self._per_device * len(devices)
         self._mesh = Mesh(np.array(devices), ("cases",))
         self._buffers: list[Array] = []
-        with _our_settings():
+        with our_settings():
             self._code = self._put(self.bytecode.code)
             shape = tables.evidence_starts[-1], self.block
             self._no_likelihoods = self._put(np.zeros(shape, self.dtype), None, "cases")
@@ -93,12 +77,14 @@ class JitRunner(Runner):
             self.lowered = self._jitted().lower(
                 *arguments, self._no_likelihoods, np.zeros(2, np.int32)
             )
-            self._executable = self.lowered.compile()
+            self._executable = self.lowered.compile(
+                {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+            )
 
     def _estimate(self, circuit: Circuit) -> float:
         code = self.bytecode.code
         packed = packed_seconds(code.left.size, len(code.kernels) * self.bytecode.width)
-        crown = sum(step.form.seconds for step in circuit.crown.steps)
+        crown = circuit.crown_seconds
         work = packed * max(self.lanes, 4) + crown * self.lanes + 1.5e-7 * len(code.kernels)
         is_slow = self.semiring.is_log and Op.MAX not in circuit.ops
         return 1e-6 + work * (_LOG_SLOWDOWN if is_slow else 1)
@@ -128,9 +114,7 @@ class JitRunner(Runner):
                     lambda: evidence(window(likelihoods, start, lanes, axis=1)),
                     lambda: evidence(None),
                 )
-                buffer, rows = run_tile(
-                    bytecode, code, semiring, buffer, inputs.shared, cases, on_cpu()
-                )
+                buffer, rows = run_tile(bytecode, code, semiring, buffer, inputs.shared, cases)
                 return buffer, store(results, rows, start, axis=1)
 
             results = jnp.zeros((len(code.results), self._per_device), self.dtype)
@@ -148,7 +132,7 @@ class JitRunner(Runner):
         return jax.jit(sharded if self._mesh.size > 1 else run_block, donate_argnums=0)
 
     def load(self, tables: Tables, wiring: Wiring) -> Inputs:
-        with _our_settings():
+        with our_settings():
             return Inputs(*self._put(tuple(super().load(tables, wiring))))
 
     def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
@@ -160,7 +144,7 @@ class JitRunner(Runner):
             weights = np.pad(likelihoods, ((0, 0), (0, self.block - count)))
         tiles = -(-min(count, self._per_device) // self.lanes)
         job = np.array([tiles, likelihoods is not None], np.int32)
-        with _our_settings():
+        with our_settings():
             try:
                 buffer = self._buffers.pop()
             except IndexError:

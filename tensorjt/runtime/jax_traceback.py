@@ -1,6 +1,6 @@
 """A traceback that JAX can trace. Choices of similar size share one `scan`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -51,15 +51,20 @@ def _padded(choices: list[tuple[int, Choice]], spare: int) -> _Padded:
 
 
 def trace_back(
-    choices: Sequence[Choice], logs: Array, variables: int, pick: Callable[[Array, Array], Array]
+    choices: Sequence[Choice], logs: Array, variables: int, uniforms: Array | None = None
 ) -> Array:
-    """States on axes (variables, cases). `pick(number, weights)` chooses along the first axis."""
+    """States on axes (variables, cases): the best or, with a row of uniforms a choice, a draw."""
     cases = np.arange(logs.shape[1], dtype=np.int32)
 
     def choose(states: Array, choice: _Padded) -> tuple[Array, None]:
         moves = (choice.strides[:, :, None] * take(states, choice.given)[None]).sum(axis=1)
         weights = logs[choice.offsets[:, :, None] + moves[:, None], cases].sum(axis=0)
-        option = pick(choice.number, jnp.where(choice.is_option[:, None], weights, -np.inf))
+        weights = jnp.where(choice.is_option[:, None], weights, -np.inf)
+        if uniforms is None:
+            option = weights.argmax(axis=0)
+        else:
+            sums = jnp.exp(weights - weights.max(axis=0)).cumsum(axis=0)
+            option = (sums <= uniforms[choice.number] * sums[-1]).sum(axis=0)
         picked = option.astype(np.int32)[None] // choice.divisors[:, None] % choice.dims[:, None]
         return states.at[choice.picked].set(picked), None
 

@@ -94,10 +94,11 @@ class Traced:
             inward = contraction(problem, query, Search(options.order, options.effort))
         else:
             inward = Contraction.of(engine.plan)
+        dtype = spec.dtype if query.kind == "beliefs" else None
         self.program, _ = sliced_to_fit(
-            problem, lambda _: schedule(problem, inward, query, spec.dtype), options.budget, ()
+            problem, lambda _: schedule(problem, inward, query, dtype), options.budget, ()
         )
-        self.circuit = Circuit(self.program, problem, options.budget)
+        self.circuit = Circuit(self.program, problem, options.budget, on_host=False)
         self._most_lanes = max(options.budget // (2 * case_entries(self.circuit)), 1)
         self._bytecodes: dict[int, Bytecode] = {}
 
@@ -132,7 +133,9 @@ class Traced:
 
         def compute(index: Array, buffer: Array) -> tuple[Array, Array, Array]:
             logs, own_scale = self._cases.shifted(window(padded, index * lanes, lanes, axis=1))
-            tile = Tile(index, bytecode, buffer, shared, linear, take(logs, self._wiring.cases))
+            tile = Tile(
+                index * lanes, bytecode, buffer, shared, linear, take(logs, self._wiring.cases)
+            )
             log_z, columns = each(tile)
             return tile.buffer, log_z + own_scale + log_scale, columns
 
@@ -155,7 +158,8 @@ class Traced:
 class Tile:
     """A few cases, ready to run in either semiring."""
 
-    index: Array
+    start: Array
+    """The position of the first of them."""
     bytecode: Bytecode
     buffer: Array
     shared_logs: Array
@@ -164,15 +168,19 @@ class Tile:
 
     def _run(self, semiring: Semiring, buffer: Array) -> tuple[Array, Array, Array]:
         shared = self.shared_logs if semiring.is_log else self.shared_values
-        cases, code = semiring.from_logs(self.case_logs), self.bytecode.code
-        buffer, results = run_tile(self.bytecode, code, semiring, buffer, shared, cases, on_cpu())
+        shared, cases = shared.astype(buffer.dtype), self.case_logs.astype(buffer.dtype)
+        cases, code = semiring.from_logs(cases), self.bytecode.code
+        buffer, results = run_tile(self.bytecode, code, semiring, buffer, shared, cases)
         checks = len(self.bytecode.circuit.program.checks)
         return buffer, results[:checks], results[checks:]
 
     def in_logs(self) -> tuple[Array, Array]:
-        """ln Z and the logarithms of the outputs."""
-        self.buffer, checks, outputs = self._run(Log(jnp), self.buffer)
-        return checks[0] + checks[2:].sum(axis=0), outputs
+        """ln Z and the logarithms of the outputs, in float64.
+
+        A float32 logarithm in the thousands is off by 1e-4, and such errors add up along a chain.
+        """
+        _, checks, outputs = self._run(Log(jnp), jnp.zeros(self.buffer.shape, np.float64))
+        return (checks[0] + checks[2:].sum(axis=0)).astype(self.buffer.dtype), outputs
 
     def posteriors(self) -> tuple[Array, Array]:
         """ln Z and the outputs: from plain potentials, or redone in log-space if in doubt."""
@@ -184,9 +192,8 @@ class Tile:
             return jnp.log(checks[0]) + jnp.log(checks[2:]).sum(axis=0), outputs
 
         def redone() -> tuple[Array, Array]:
-            _, checks, logs = self._run(Log(jnp), jnp.zeros_like(self.buffer))
-            log_z = checks[0] + checks[2:].sum(axis=0)
-            return log_z, jnp.where(log_z == -np.inf, 0, jnp.exp(logs))
+            log_z, logs = self.in_logs()
+            return log_z, jnp.where(log_z == -np.inf, 0, jnp.exp(logs)).astype(log_z.dtype)
 
         is_sure = trusted(checks[0], checks[1], log_floor).all()
         result: tuple[Array, Array] = lax.cond(is_sure, as_computed, redone)

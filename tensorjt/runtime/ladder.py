@@ -1,5 +1,6 @@
 """One query and pattern: a quick plan at first, and a tuned one once the work has paid for it."""
 
+from copy import copy
 from functools import cached_property
 
 from tensorjt.errors import TooLargeError
@@ -8,6 +9,7 @@ from tensorjt.plan.contraction import Contraction, contraction, kept_variables
 from tensorjt.plan.cost import ENTRY
 from tensorjt.plan.problem import Problem, simplified_problem
 from tensorjt.plan.query import Pattern, Query
+from tensorjt.plan.repeats import without_repeats
 from tensorjt.plan.search import Search
 from tensorjt.plan.tables import Tables
 from tensorjt.runtime.options import Options
@@ -27,6 +29,7 @@ class Ladder:
         self._search = Search(options.order, options.effort, TUNED_FOR, packs=True)
         self._spent = 0.0
         self._calls = 0
+        self._uses_repeats = True
         self._best: Route | None = None
 
     @cached_property
@@ -64,13 +67,30 @@ class Ladder:
         """The plan that is best for many cases."""
         if not self.tuning_seconds:
             return self.quick
+        problem = self.problem
+        if self._uses_repeats and not self.query.tables:
+            problem = without_repeats(problem)
+        earlier = self._quick_contraction if problem is self.problem else None
         try:
-            found = contraction(self.problem, self.query, self._search, self._quick_contraction)
-            route = Route(self.problem, found, self.query, self.options)
+            found = contraction(problem, self.query, self._search, earlier)
+            # It is wider where zeros make that cheap, and slices cannot skip zeros.
+            return Route(problem, found, self.query, self.options, may_slice=False)
         except TooLargeError:
             return self.quick
-        # It is wider where zeros make that cheap, but slices cannot skip zeros.
-        return self.quick if route.sliced else route
+
+    def serving(self, tables: Tables) -> "Ladder":
+        """This ladder or, if it may rely on equal entries that `tables` lack, one that does not."""
+        is_tuned = "tuned" in vars(self)
+        if tables is self.problem.tables or (is_tuned and self.tuned.problem.holds_for(tables)):
+            return self
+        return self._plain
+
+    @cached_property
+    def _plain(self) -> "Ladder":
+        twin = copy(self)
+        vars(twin).pop("tuned", None)
+        twin._uses_repeats, twin._best = False, None
+        return twin
 
     @property
     def is_started(self) -> bool:

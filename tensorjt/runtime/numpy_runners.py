@@ -1,6 +1,7 @@
 """Running a program with NumPy, which starts at once."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,8 @@ class DenseRunner(Runner):
 
     def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
         cases = inputs.cases(self.semiring, codes, likelihoods)
-        values = self._steps(self.semiring, inputs.shared, cases, {})
+        values = self._steps.inputs(inputs.shared, cases)
+        self._steps.run(self.semiring, values)
         return np.concatenate([values[slot].rows(np, len(codes)) for slot in self.program.results])
 
     def seconds(self, rows: int) -> float:
@@ -65,12 +67,12 @@ class PackedRunner(Runner):
         order = np.argsort(groups, kind="stable")
         self._size = circuit.first_row + len(order)
         renamed = np.arange(self._size)
-        renamed[circuit.first_row + order] = renamed[circuit.first_row :].copy()
+        renamed[circuit.values[order]] = renamed[circuit.first_row :].copy()
         self._exports, self._results = renamed[circuit.exports], renamed[circuit.results]
         first_term = np.cumsum(circuit.counts) - circuit.counts
         self._stages: tuple[list[_Level], list[_Level]] = [], []
         bounds = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-2)).tolist()
-        for start, stop in zip(bounds, bounds[1:], strict=False):
+        for start, stop in pairwise(bounds):
             rows = order[start:stop]
             counts = circuit.counts[rows]
             terms = runs(first_term[rows], counts)
@@ -117,7 +119,6 @@ class PackedRunner(Runner):
 
     @cached_property
     def _case_seconds(self) -> float:
-        crown = self.circuit.crown.steps
-        calls = sum(map(len, self._stages)) + len(crown)
-        work = len(self.circuit.left) * _TERM_SECONDS + sum(step.form.seconds for step in crown)
+        calls = sum(map(len, self._stages))
+        work = len(self.circuit.left) * _TERM_SECONDS + self.circuit.crown_seconds
         return (calls * _STEP_SECONDS / 2 + work) * (_LOG_SLOWDOWN if self.semiring.is_log else 1)

@@ -42,22 +42,37 @@ class Part(NamedTuple):
     """Where the returned outputs belong in the result; None for a traceback's."""
 
 
+def _is_on_host(options: Options) -> bool:
+    """Whether the work will run on the processor, as far as that can be known without JAX."""
+    if options.backend == "numpy":
+        return True
+    from tensorjt.runtime.jax_layout import on_cpu
+
+    return on_cpu()
+
+
 class Route:
     """A query's program for one pattern of evidence, sliced if it must be."""
 
     def __init__(
-        self, problem: Problem, contraction: Contraction, query: Query, options: Options
+        self,
+        problem: Problem,
+        contraction: Contraction,
+        query: Query,
+        options: Options,
+        may_slice: bool = True,
     ) -> None:
         self.problem, self.query, self.options = problem, query, options
-        allowed = {"maximum": set(query.variables), "calibration": set()}.get(
-            query.kind, set(range(len(problem.tables.graph.cards)))
+        # A maximum can be taken over slices only of its own variables.
+        allowed = (
+            query.variables if query.kind == "maximum" else range(len(problem.tables.graph.cards))
         )
         dtype = None if query.needs_logs else options.dtype
         self.program, self.sliced = sliced_to_fit(
             problem,
             lambda part: schedule(part, contraction, query, dtype, options.architecture),
             options.budget,
-            allowed,
+            set(allowed if may_slice else ()),
         )
         self.slice_count = int(np.prod([problem.cards[variable] for variable in self.sliced]))
         self._first = problem.sliced(dict.fromkeys(self.sliced, 0)) if self.sliced else problem
@@ -70,7 +85,7 @@ class Route:
     @cached_property
     def circuit(self) -> Circuit:
         """The program, packed."""
-        return Circuit(self.program, self._first, self.options.budget)
+        return Circuit(self.program, self._first, self.options.budget, _is_on_host(self.options))
 
     @cached_property
     def choices(self) -> list[Choice]:

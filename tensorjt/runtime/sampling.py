@@ -1,6 +1,7 @@
 """Exact samples: a random traceback for the evidence's ancestors, then forward for the rest."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _uniforms(seed: tuple[int, int], places: Ints, width: int) -> Floats:
     """Each draw has its own stretch of one stream, so blocks and threads change nothing."""
     result = np.empty((len(places), width))
     breaks = [0, *(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
-    for start, stop in zip(breaks, breaks[1:], strict=False):
+    for start, stop in pairwise(breaks):
         stream = np.random.PCG64(seed).advance(int(places[start]) * width)
         np.random.Generator(stream).random(out=result[start:stop])
     return result

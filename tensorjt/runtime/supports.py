@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tensorjt.graph import Scope
+from tensorjt.plan.cost import LARGEST_PACKED
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Form, Op, Program, shared_form
 from tensorjt.plan.tables import CONSTANTS, Ints, Mask
@@ -88,12 +89,12 @@ class Supports:
 
     def _reach(self, form: Form, a: Support, b: Support, within: Support) -> tuple[Support, int]:
         """The entries of `within` that a product of `a` and `b` adds to, and those products."""
-        if a.mask is None and b.mask is None:
+        if (a.mask is None and b.mask is None) or form.entries > LARGEST_PACKED:
             return within, within.count * (form.size // math.prod(within.shape))
         if (key := (form, a, b, within)) not in self._memo:
             present = tuple(axis for axis in form.out if axis in form.left or axis in form.right)
             reduced = shared_form(form.left, form.right, present, form.dims)
-            counts, axes = apply(Linear(np), Op.SUM, reduced, a.indicator(), b.indicator(), 1)
+            counts, axes = apply(Linear(np), Op.SUM, reduced, a.indicator(), b.indicator())
             shape = [form.dims[axis] if axis in present else 1 for axis in form.out]
             counts = np.broadcast_to(
                 counts.transpose(np.argsort(axes)).reshape(shape), within.shape

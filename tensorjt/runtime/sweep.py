@@ -96,7 +96,7 @@ def sweep(engine: Engine, tables: Tables, query: Query, batch: Batch, read: Read
     log_z = np.empty(len(batch))
     if not len(batch):
         return log_z
-    route, runner = engine.choose(query, batch)
+    route, runner = engine.choose(query, batch, tables)
     likelihoods, log_scale = _scaled_likelihoods(batch, tables)
     doubtful: list[Ints] = []
 

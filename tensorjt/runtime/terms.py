@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorjt.graph import Scope
 from tensorjt.plan.program import Form, Op
-from tensorjt.plan.tables import Ints
+from tensorjt.plan.tables import Ints, Mask
 from tensorjt.runtime.supports import Support
 
 _LONG_SUM = 24
@@ -16,11 +16,12 @@ _LONG_SUM = 24
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Row r of the result combines the next `counts[r]` pairs of entries of the two operands.
+    """Entry `rows[r]` of the result combines the next `counts[r]` pairs of operand entries.
 
     Entries are numbered within their supports. In an `ADD`, -1 stands for a zero.
     """
 
+    rows: Ints
     counts: Ints
     left: Ints
     right: Ints
@@ -35,7 +36,8 @@ class Terms:
         counts = np.full(pieces.sum(), length, np.int32)
         counts[np.cumsum(pieces) - 1] = self.counts - (pieces - 1) * length
         each = np.arange(len(counts), dtype=np.int32)
-        return Terms(counts, self.left, self.right), Terms(pieces, np.zeros_like(each), each)
+        partial = Terms(each, counts, self.left, self.right)
+        return partial, Terms(self.rows, pieces, np.zeros_like(each), each)
 
 
 def runs(starts: Ints, lengths: Ints) -> Ints:
@@ -76,8 +78,8 @@ def _projected(support: Support, axes: Scope, dims: Scope, stride: Mapping[int, 
     return high[quotient] + low[remainder]
 
 
-def terms_of(op: Op, form: Form, left: Support, right: Support, out: Support) -> tuple[Terms, Ints]:
-    """The terms of a step, and how many of them each entry of `out` has."""
+def terms_of(op: Op, form: Form, left: Support, right: Support, out: Support) -> tuple[Terms, Mask]:
+    """The terms of a step, and which entries of `out` have any."""
     dims = form.dims
     sides = [(left, form.left), (right, form.right)]
     summed = set(range(len(dims))) - set(form.out)
@@ -87,7 +89,8 @@ def terms_of(op: Op, form: Form, left: Support, right: Support, out: Support) ->
             for support, axes in sides
         )
         kept = (a >= 0) | (b >= 0) if op == Op.ADD else (a >= 0) & (b >= 0)
-        return Terms(np.ones(np.count_nonzero(kept), np.int32), a[kept], b[kept]), kept.astype(int)
+        rows = np.arange(np.count_nonzero(kept), dtype=np.int32)
+        return Terms(rows, np.ones_like(rows), a[kept], b[kept]), kept
 
     # Pair each result with the matching entries of the sparser operand, then look the other up.
     # The terms then come out in the result's order, and nothing as long as they needs sorting.
@@ -102,13 +105,21 @@ def terms_of(op: Op, form: Form, left: Support, right: Support, out: Support) ->
         _projected(support, axes, dims, strides(common, dims))
         for support, axes in ((lead, lead_axes), (out, form.out))
     )
+    # Results that share the axes which both operands have read the same entries. Side by side,
+    # they find them in the cache.
+    batch = [axis for axis in form.out if axis in form.left and axis in form.right]
+    turn = _projected(
+        out, form.out, dims, strides((*batch, *(a for a in common if a not in batch)), dims)
+    )
+    sequence = np.argsort(turn, kind="stable")
+    out_keys = out_keys[sequence]
     order = np.argsort(lead_keys, kind="stable").astype(np.int32)
     matches = np.bincount(lead_keys, minlength=math.prod(form.shape(common)))
     counts = matches[out_keys]
     first = order.take(runs((np.cumsum(matches) - matches)[out_keys], counts))
     stride = strides(other_axes, dims)
     inner = {axis: step for axis, step in stride.items() if axis in summed}
-    second = np.repeat(_projected(out, form.out, dims, stride), counts)
+    second = np.repeat(_projected(out, form.out, dims, stride)[sequence], counts)
     second += _projected(lead, lead_axes, dims, inner).take(first)
     if other.mask is not None:
         second = other.rank().take(second)
@@ -117,4 +128,7 @@ def terms_of(op: Op, form: Form, left: Support, right: Support, out: Support) ->
             counts = np.diff(np.searchsorted(found, np.cumsum(counts)), prepend=0)
             first, second = first.take(found), second.take(found)
     a, b = (second, first) if leading else (first, second)
-    return Terms(counts[counts > 0].astype(np.int32), a, b), counts
+    kept = np.zeros(len(counts), bool)
+    kept[sequence] = counts > 0
+    rows = (np.cumsum(kept, dtype=np.int32) - 1)[sequence[counts > 0]]
+    return Terms(rows, counts[counts > 0].astype(np.int32), a, b), kept

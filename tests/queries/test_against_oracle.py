@@ -170,7 +170,7 @@ def test_slices_change_no_answer(way, seed, monkeypatch):
     cases = [{name: "1"} for name in names] + [random_evidence(net, rng)]
     oracles = [Oracle(net, case) for case in cases]
     jt = compiler(way, monkeypatch)(net, max_memory="20kB")
-    route, _ = jt.core.engine.choose(jt._marginals, jt.encoder.encode(cases))
+    route, _ = jt.core.engine.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)
     assert route.sliced
     check_marginals(jt.marginals(cases), oracles)
     check_explanations(jt.top_k(cases, k=3), oracles, names, 3)

@@ -91,7 +91,7 @@ def test_marginals_have_second_derivatives_that_match_finite_differences():
         params = {**jt.params, "A": jt.params["A"] + t * jnp.array([0.3, 0.0])}
         return jt.jax.marginals(params, log_potentials=scores)["A"][1]
 
-    low, middle, high = jax.vmap(posterior)(0.5 + 1e-3 * jnp.arange(-1, 2))
+    low, middle, high = jax.vmap(posterior)(0.5 + 1e-3 * jnp.arange(-1, 2)).tolist()
     assert jax.grad(posterior)(0.5) == pytest.approx((high - low) / 2e-3, abs=1e-7)
     assert jax.grad(jax.grad(posterior))(0.5) == pytest.approx(
         (high - 2 * middle + low) / 1e-6, abs=1e-7

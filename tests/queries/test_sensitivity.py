@@ -36,6 +36,10 @@ def test_slopes(way, seed, monkeypatch):
     cases = [random_evidence(net, rng) for _ in range(1 + seed % 3)]
     if seed % 5 == 0:
         cases = [{name: str(rng.choice(net.variables[name])) for name in cases[0]} for _ in "abc"]
+    if isinstance(net, tjt.BayesianNetwork):  # With no evidence below it, a CPT is dropped.
+        leaves = set(net.variables).difference(*net.parents.values())
+        flat = {name: tjt.Likelihood([2] * len(net.variables[name])) for name in leaves}
+        cases = [flat | case for case in cases]
     check_slopes(compiler(way, monkeypatch)(net), cases)
 
 
