@@ -7,7 +7,7 @@ MULTIPLY_ADD = 0.08e-9
 """Inside a dense matrix product."""
 ENTRY = 1.6e-9
 """Reading or writing one entry of a dense tensor, with its share of the transposes."""
-TERM = 0.4e-9
+TERM = 0.25e-9
 """One product of a packed circuit, in compiled code."""
 ROW = 0.8e-9
 """Writing one sum of a packed circuit."""

@@ -7,9 +7,9 @@ import jax
 
 from tensorjt.runtime.circuit import Circuit
 
-_CACHE_BYTES = 2**21
+_TILE_BYTES = 2**30
 _INSTRUCTION_ENTRIES = 1024
-"""On a CPU, enough to hide the loop's overhead, and too few for XLA to split among threads."""
+"""On a CPU, enough to hide the loop's overhead, and few enough to stay in the nearest cache."""
 _GPU_INSTRUCTION_ENTRIES = 2**22
 
 
@@ -35,7 +35,10 @@ def layout(circuit: Circuit, itemsize: int, most_lanes: int) -> Layout:
     """The fastest layout with at most `most_lanes` cases."""
     rows = max(len(circuit.counts), 1)
     if on_cpu():
-        lanes = min(max(_power_of_two(_CACHE_BYTES / (rows * itemsize)), 256 // itemsize), 128)
+        # Long rows stream well even from main memory; short ones do not, even from the cache.
+        lanes = min(max(_power_of_two(_TILE_BYTES / (rows * itemsize)), 32), 1024 // itemsize)
+        if circuit.crown.steps:
+            lanes = 32  # The crown takes them one by one.
         entries = _INSTRUCTION_ENTRIES
     else:
         lanes, entries = 2**16, _GPU_INSTRUCTION_ENTRIES

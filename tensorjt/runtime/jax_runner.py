@@ -25,6 +25,12 @@ _BLOCK_BYTES = {True: 2**21, False: 2**29}
 """The results of one call, by whether it is on a CPU."""
 _BLOCK_SECONDS = 0.1
 _LOG_SLOWDOWN = 6
+_CPU_OPTIONS = {
+    # Every core has a block of its own already.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Higher levels unroll the loop over cases whole, and then do not vectorise it.
+    "xla_backend_optimization_level": 1,
+}
 
 
 class JitRunner(Runner):
@@ -77,15 +83,13 @@ class JitRunner(Runner):
             self.lowered = self._jitted().lower(
                 *arguments, self._no_likelihoods, np.zeros(2, np.int32)
             )
-            self._executable = self.lowered.compile(
-                {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-            )
+            self._executable = self.lowered.compile(_CPU_OPTIONS if on_cpu() else None)
 
     def _estimate(self, circuit: Circuit) -> float:
         code = self.bytecode.code
         packed = packed_seconds(code.left.size, len(code.kernels) * self.bytecode.width)
         crown = circuit.crown_seconds
-        work = packed * max(self.lanes, 4) + crown * self.lanes + 1.5e-7 * len(code.kernels)
+        work = packed * (self.lanes + 3) + crown * self.lanes + 1.5e-7 * len(code.kernels)
         is_slow = self.semiring.is_log and Op.MAX not in circuit.ops
         return 1e-6 + work * (_LOG_SLOWDOWN if is_slow else 1)
 
