@@ -1,6 +1,6 @@
 """Exact inference in discrete Bayesian and Markov networks, compiled to batched einsums."""
 
-from tensorjt import draw
+from tensorjt import cluster, draw
 from tensorjt.cases import Codes, Jeffrey, Likelihood
 from tensorjt.errors import (
     EvidenceError,
@@ -15,6 +15,7 @@ from tensorjt.errors import (
     TooLargeError,
 )
 from tensorjt.formats import example, from_pgmpy, from_pyagrum, load, save, to_pgmpy, to_pyagrum
+from tensorjt.learning import Fit, Structure, fit
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
 from tensorjt.queries import Calibration, CompiledNetwork, compile
 from tensorjt.results import (
@@ -39,6 +40,7 @@ __all__ = [
     "EvidenceError",
     "Explanation",
     "Factor",
+    "Fit",
     "FormatError",
     "ImpossibleEvidenceError",
     "ImpossibleRowsWarning",
@@ -55,12 +57,15 @@ __all__ = [
     "OptionError",
     "Samples",
     "Sensitivities",
+    "Structure",
     "TensorJTError",
     "TensorJTWarning",
     "TooLargeError",
+    "cluster",
     "compile",
     "draw",
     "example",
+    "fit",
     "from_pgmpy",
     "from_pyagrum",
     "load",

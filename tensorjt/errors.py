@@ -57,12 +57,16 @@ class ImpossibleRowsWarning(TensorJTWarning):
         return self.describe(len(self.rows), self.rows.tolist(), counted_from=0)
 
     @staticmethod
-    def describe(count: int, first_rows: list[int], counted_from: int) -> str:
-        """The message for `count` impossible rows, which begin with `first_rows`."""
+    def listing(count: int, first_rows: list[int], counted_from: int) -> str:
+        """A sentence on `count` impossible rows, which begin with `first_rows`."""
         shown = [str(row + counted_from) for row in first_rows[:10]]
         listed = ", ".join(shown + ["..."] * (count > len(shown)))
         subject, rows = ("1 case has", "row") if count == 1 else (f"{count} cases have", "rows")
-        return (
-            f"{subject} impossible evidence: {rows} {listed} (counting cases from {counted_from}). "
-            "Such rows hold -inf, NaN or no label; the others are unaffected."
-        )
+        origin = f"counting cases from {counted_from}"
+        return f"{subject} impossible evidence: {rows} {listed} ({origin})."
+
+    @classmethod
+    def describe(cls, count: int, first_rows: list[int], counted_from: int) -> str:
+        """The same, with what a result holds for such rows."""
+        found = cls.listing(count, first_rows, counted_from)
+        return f"{found} Such rows hold -inf, NaN or no label; the others are unaffected."

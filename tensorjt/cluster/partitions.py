@@ -1,0 +1,66 @@
+"""Data that comes in parts: a Dask data frame, or Parquet files."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from tensorjt.errors import EvidenceError, OptionError
+
+
+class Partition(Protocol):
+    """Consecutive rows that have not been read yet."""
+
+    def compute(self) -> Any:
+        """The rows as a table, here and now."""
+
+    def delayed(self) -> Any:
+        """The task that reads them."""
+
+
+@dataclass(frozen=True)
+class _FramePartition:
+    task: Any
+
+    def compute(self) -> Any:
+        return self.task.compute()
+
+    def delayed(self) -> Any:
+        return self.task
+
+
+def is_dask_frame(data: object) -> bool:
+    """Whether it is one, without importing Dask to find out."""
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.DataFrame)
+
+
+def is_partitioned(data: object) -> bool:
+    """Whether it is a Dask data frame or a folder."""
+    return is_dask_frame(data) or (isinstance(data, str | os.PathLike) and os.path.isdir(data))
+
+
+def partitions(data: Any) -> Sequence[Partition]:
+    """At least one partition, in the order of the rows."""
+    if is_dask_frame(data):
+        return [_FramePartition(task) for task in data.to_delayed()]
+    if not isinstance(data, str | os.PathLike):
+        raise OptionError(
+            "A cluster reads a Dask data frame, a Parquet file or a folder of them, not "
+            f"{type(data).__name__}. For a pandas frame, call dask.dataframe.from_pandas."
+        )
+    from tensorjt.cluster.parquet import row_groups
+
+    return row_groups(Path(data))
+
+
+@contextmanager
+def in_partition(number: int) -> Iterator[None]:
+    """Say which partition a mistake is in, since its rows are counted from its own start."""
+    try:
+        yield
+    except EvidenceError as error:
+        raise type(error)(f"Partition {number} (counting from 0): {error}") from None

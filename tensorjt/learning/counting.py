@@ -1,0 +1,50 @@
+"""Cases with every cell filled need no inference, however wide the network is."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tensorjt.cases import Batch
+from tensorjt.cases.cells import Integers
+from tensorjt.learning.entries import Entries
+from tensorjt.learning.weighted import Weighted
+from tensorjt.model import FactorGraph
+from tensorjt.model.tables import Floats
+from tensorjt.plan.tables import Mask
+
+
+def is_complete(graph: FactorGraph, batch: Batch) -> Mask:
+    """Which cases give every variable. None does if noisy tables have hidden helpers."""
+    if batch.log_likelihoods or len(graph.cards) > graph.visible:
+        return np.zeros(len(batch), bool)
+    return np.asarray(batch.codes.min(axis=1) >= 0)
+
+
+def count(graph: FactorGraph, entries: Entries, complete: Weighted) -> Floats:
+    """The weight of the cases that use each entry."""
+    counts = np.zeros(len(entries.given))
+    for name, used in _entries_used(graph, complete.batch.codes):
+        table = counts[entries.spans[name]]
+        np.add.at(table, used, complete.weights)
+    return counts
+
+
+def avoids_zeros(graph: FactorGraph, codes: Integers) -> Mask:
+    """Which complete cases are possible."""
+    possible = np.ones(len(codes), bool)
+    for name, used in _entries_used(graph, codes):
+        possible &= graph.log_tables[graph.parameters[name]].ravel()[used] > -np.inf
+    return possible
+
+
+def _entries_used(graph: FactorGraph, codes: Integers) -> Iterator[tuple[str, Integers]]:
+    """For each factor, its table's name and each case's position in that table."""
+    if not len(codes):
+        return
+    names = {table: name for name, table in graph.parameters.items()}
+    for scope, table in zip(graph.scopes, graph.table_of, strict=True):
+        used = np.zeros(len(codes), np.intp)
+        for variable in scope:
+            used *= graph.cards[variable]
+            used += codes[:, variable]
+        yield names[table], used

@@ -1,0 +1,182 @@
+"""`fit`: check the arguments, read the cases once, run a method from each start, keep the best."""
+
+import math
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensorjt.cluster.connection import Scheduler
+from tensorjt.errors import ModelError, OptionError, TensorJTWarning
+from tensorjt.learning.em import em
+from tensorjt.learning.entries import Entries
+from tensorjt.learning.history import Fit, History
+from tensorjt.learning.lbfgs import lbfgs
+from tensorjt.learning.likelihood import CaseSums
+from tensorjt.learning.objective import Objective
+from tensorjt.learning.progress import status_line
+from tensorjt.learning.reading import Census, Roles, checked_weights
+from tensorjt.learning.sources import Local, Remote, source
+from tensorjt.learning.spool import spool
+from tensorjt.learning.starts import starts
+from tensorjt.learning.structure import Structure
+from tensorjt.model import Network
+from tensorjt.model.tables import Floats
+from tensorjt.queries import CompiledNetwork, compile
+from tensorjt.queries.core import Names, whole_number
+from tensorjt.runtime.options import one_of
+
+Method = Callable[[Objective, CaseSums, Floats, History], None]
+
+_MAX_ITER = 1000
+# A gradient method can take one short step far from the top; EM's steps shrink steadily.
+_PATIENCE = {"em": 1, "lbfgs": 3, "optax": 3}
+
+
+def fit(
+    model: Network | CompiledNetwork | Structure,
+    data: Any,
+    *,
+    hidden: Names = (),
+    targets: Names = (),
+    weights: str | ArrayLike | None = None,
+    carry: Names = (),
+    skip_impossible: bool = False,
+    frozen: Names = (),
+    pseudocount: float = 0.0,
+    l2: float = 0.0,
+    method: str = "auto",
+    optimizer: Any = None,
+    batch_size: int | None = None,
+    max_iter: int | None = None,
+    tol: float = 1e-6,
+    restarts: int = 0,
+    seed: int = 0,
+    scheduler: Scheduler = None,
+    progress: bool = True,
+) -> Fit:
+    """Learn a model's tables from cases that may have missing cells. Zeros stay zero.
+
+    Args:
+        model: Its tables are the start. A compiled network also lends its options and plans.
+        data: Any kind of evidence, a folder of Parquet files, or a Dask data frame.
+        hidden: The variables that are never observed. A column of one is ignored.
+        targets: Maximise the likelihood of these given the other cells, not that of all cells.
+        weights: A column's name, or a number for each case.
+        carry: Columns to ignore, although they look like misspelt variables.
+        skip_impossible: Leave out, with a warning, the rows that the model's zeros rule out.
+        frozen: The names of the tables to keep as they are.
+        pseudocount: Added to the count of each non-zero entry of a Bayesian network.
+        l2: The precision of a Gaussian prior on the log-tables.
+        method: `em`, `lbfgs` or `optax`. By default the first that the other arguments allow.
+        optimizer: Any Optax optimiser, for one vector of all the free entries. By default Adam.
+        batch_size: The cases in a minibatch. An iteration is then a pass over all minibatches.
+        max_iter: By default 1,000, with a warning if that is not enough.
+        tol: Stop when the objective changes by less than this for each unit of weight.
+        restarts: Further runs from random tables.
+        seed: For random tables and minibatches.
+        scheduler: A Dask client or a scheduler's address, whose workers read the data.
+        progress: Whether a terminal shows the iterations.
+    """
+    for name, value in {"pseudocount": pseudocount, "l2": l2, "tol": tol}.items():
+        if not isinstance(value, Real) or not 0 <= value < math.inf:
+            raise OptionError(f"{name} must be a number from 0 up, not {value!r}.")
+    limit = _MAX_ITER if max_iter is None else whole_number("max_iter", max_iter, 1)
+    size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
+    restarts = whole_number("restarts", restarts, 0)
+    rng = np.random.default_rng(whole_number("seed", seed, 0))
+    hidden, census = _listed(hidden), Census()
+
+    with ExitStack() as stack:
+        report = stack.enter_context(status_line(progress))
+        origin = stack.enter_context(source(data, scheduler))
+        jt = _compiled(model, origin, hidden)
+        core = jt.core
+        roles = Roles(
+            core.numbers(hidden),
+            core.numbers(_listed(targets)),
+            checked_weights(weights),
+            _listed(carry),
+        )
+        objective = Objective(jt, Entries(core, _listed(frozen)), roles.targets, pseudocount, l2)
+        method = _method(method, objective, optimizer is not None or size is not None)
+        run: Method = em if method == "em" else lbfgs
+        if method == "optax":
+            from tensorjt.learning.optax_steps import dealt, optax_steps
+
+            minibatches = stack.enter_context(spool())
+            run = partial(optax_steps, optimizer=optimizer, minibatches=minibatches, rng=rng)
+
+        if isinstance(origin, Local):
+            pieces = origin.pieces(core, roles, census)
+            pieces = pieces if size is None else dealt(pieces, size, minibatches, rng)
+            cases = objective.over(pieces, stack.enter_context(spool()))
+        elif size is None:
+            cases = origin.sums(objective, roles, census)
+        else:
+            raise OptionError("On a cluster every step uses all the cases; leave out batch_size.")
+        census.check(roles, skip_impossible, counted_from=int(isinstance(data, str | PathLike)))
+
+        runs: list[History] = []
+        for start in starts(core.graph, objective.entries, census.seen, restarts, rng):
+            title = f"Run {len(runs) + 1} of {restarts + 1}" if restarts else "Learning"
+            runs.append(
+                History(limit, tol * cases.weight, _PATIENCE[method], partial(report, title))
+            )
+            run(objective, cases, start, runs[-1])
+
+    best = max(runs, key=lambda history: history.objectives[-1])
+    if max_iter is None and not best.converged:
+        warnings.warn(
+            f"Learning had not converged after {len(best.objectives)} iterations. Raise max_iter "
+            "or tol, or add a prior with pseudocount or l2.",
+            TensorJTWarning,
+            stacklevel=2,
+        )
+    return Fit(
+        jt.model.with_log_tables(objective.entries.changed(best.logs)),
+        best.converged,
+        best.log_likelihoods,
+        best.objectives,
+        method,
+        census.rows,
+        census.impossible_rows,
+        [history.objectives[-1] for history in runs],
+    )
+
+
+def _listed(names: Names | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else () if names is None else tuple(names)
+
+
+def _compiled(model: object, origin: Local | Remote, hidden: tuple[str, ...]) -> CompiledNetwork:
+    if isinstance(model, Structure):
+        model = model.surveyed(origin.labels, hidden)
+    if isinstance(model, Network):
+        model = compile(model)
+    if not isinstance(model, CompiledNetwork):
+        raise ModelError(f"fit takes a network or a Structure and then data, not {model!r:.60}.")
+    return model
+
+
+def _method(method: str, objective: Objective, needs_optax: bool) -> str:
+    one_of("method", method, ("auto", *_PATIENCE))
+    entries = objective.entries
+    if not entries.free.any():
+        raise OptionError("There is nothing to learn: every table is frozen.")
+    if objective.pseudocount and not entries.directed:
+        raise OptionError("A Markov network's tables are not counts. Use l2, not pseudocount.")
+    suits_em = entries.directed and not objective.targets and not objective.l2
+    if method == "auto":
+        return "optax" if needs_optax else "em" if suits_em else "lbfgs"
+    if needs_optax and method != "optax":
+        raise OptionError(f"optimizer and batch_size belong to method='optax', not {method!r}.")
+    if method == "em" and not suits_em:
+        raise OptionError("EM needs a Bayesian network, and no targets or l2. Use method='lbfgs'.")
+    return method

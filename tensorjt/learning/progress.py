@@ -1,0 +1,17 @@
+"""A line of progress on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def status_line(wanted: bool) -> Iterator[Callable[[str, str], None]]:
+    """Yield a function of the line's title and text. Only a terminal shows anything."""
+    if not (wanted and sys.stderr is not None and sys.stderr.isatty()):
+        yield lambda title, text: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("Reading the cases") as status:
+        yield lambda title, text: status.update(f"{title}: {text}")

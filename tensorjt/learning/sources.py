@@ -1,0 +1,124 @@
+"""Where the cases are: in this process, or in partitions on a cluster's workers."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorjt.cases import distinct_labels
+from tensorjt.cluster.connection import Scheduler, connected
+from tensorjt.cluster.partitions import in_partition, is_partitioned, partitions
+from tensorjt.cluster.shipping import Shipped
+from tensorjt.errors import OptionError
+from tensorjt.learning.entries import Entries
+from tensorjt.learning.likelihood import CaseSums, Sums, Tally
+from tensorjt.learning.objective import Objective
+from tensorjt.learning.reading import Census, Roles, read
+from tensorjt.learning.structure import LabelsByName, union
+from tensorjt.learning.weighted import Weighted
+from tensorjt.model.tables import Floats
+from tensorjt.queries.core import Core
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FAN_IN = 8
+
+
+class Local:
+    """Cases that this process reads, a partition at a time if they come so."""
+
+    def __init__(self, data: Any) -> None:
+        # An iterator would be used up by the search for labels.
+        self._data = list(data) if isinstance(data, Iterator) else data
+
+    def labels(self, columns: list[str]) -> LabelsByName:
+        """The labels in some columns."""
+        if not is_partitioned(self._data):
+            return distinct_labels(self._data, columns)
+        return _united(distinct_labels(part.compute(), columns) for part in partitions(self._data))
+
+    def pieces(self, core: Core, roles: Roles, census: Census) -> Iterator[Weighted]:
+        """The usable cases."""
+        if not is_partitioned(self._data):
+            yield from read(core, self._data, roles, census)
+            return
+        for number, part in enumerate(partitions(self._data)):
+            with in_partition(number):
+                yield from read(core, part.compute(), roles, census)
+
+
+class Remote:
+    """Cases that stay on the workers. Dask reads again those of a worker that dies."""
+
+    def __init__(self, data: Any, client: "Client") -> None:
+        self._client: Any = client
+        self._parts = [part.delayed() for part in partitions(data)]
+
+    def labels(self, columns: list[str]) -> LabelsByName:
+        """The labels in some columns."""
+        from dask.delayed import delayed
+
+        found = [delayed(distinct_labels)(part, columns) for part in self._parts]
+        return _united(self._client.compute(found, sync=True))
+
+    def sums(self, objective: Objective, roles: Roles, census: Census) -> CaseSums:
+        """Encode each partition where it is, and return the sum over all of them."""
+        from dask.delayed import delayed
+
+        if isinstance(roles.weights, np.ndarray):
+            raise OptionError("On a cluster, weights must be the name of a column.")
+        shipped = Shipped(objective.jt).delayed()
+        tally = delayed(partial(_tally, roles))
+        tallies = self._client.compute(
+            [tally(shipped, part, number) for number, part in enumerate(self._parts)]
+        )
+        shipped = self._client.compute(shipped)
+        summaries = self._client.gather(self._client.map(_summary, tallies))
+        for part, _ in summaries:
+            census.extend(part)
+
+        def at(logs: Floats) -> Sums:
+            tables = delayed(logs, traverse=False)
+            terms = [delayed(_sums)(shipped, own, tables) for own in tallies]
+            # A fixed tree, so that the sum does not depend on which worker finishes first.
+            while len(terms) > 1:
+                groups = range(0, len(terms), _FAN_IN)
+                terms = [delayed(Sums.total)(terms[first : first + _FAN_IN]) for first in groups]
+            total: Sums = self._client.compute(terms[0], sync=True)
+            return total
+
+        return CaseSums(at, census.weight, all(is_counted for _, is_counted in summaries))
+
+
+@contextmanager
+def source(data: Any, scheduler: Scheduler) -> Iterator[Local | Remote]:
+    """The cases, on the cluster that is named or, if they are partitioned, on the current one."""
+    if scheduler is None and not is_partitioned(data):
+        yield Local(data)
+        return
+    with connected(scheduler) as client:
+        yield Local(data) if client is None else Remote(data, client)
+
+
+def _united(found: Iterable[LabelsByName]) -> LabelsByName:
+    parts = list(found)
+    return {name: union(part[name] for part in parts) for name in parts[0]}
+
+
+def _tally(roles: Roles, shipped: Shipped, table: Any, number: int) -> tuple[Census, Tally]:
+    jt, census = shipped.network(), Census()
+    with in_partition(number):
+        pieces = read(jt.core, table, roles, census)
+        return census, Tally(jt, Entries(jt.core), roles.targets, pieces, [])
+
+
+def _summary(tallied: tuple[Census, Tally]) -> tuple[Census, bool]:
+    return tallied[0], tallied[1].is_counted
+
+
+def _sums(shipped: Shipped, tallied: tuple[Census, Tally], logs: Floats) -> Sums:
+    jt = shipped.network()
+    return tallied[1].sums(jt, Entries(jt.core), logs)

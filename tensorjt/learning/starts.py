@@ -1,0 +1,54 @@
+"""Where runs begin."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+
+import numpy as np
+
+from tensorjt.learning.entries import Entries
+from tensorjt.model import FactorGraph
+from tensorjt.model.tables import Floats
+
+
+def starts(
+    graph: FactorGraph,
+    entries: Entries,
+    seen: Container[int],
+    restarts: int,
+    rng: np.random.Generator,
+) -> Iterator[Floats]:
+    """The model's own tables, shaken where they are a saddle point, and then random ones."""
+    shaken = np.zeros(len(entries.given), bool)
+    for name in _symmetric_tables(graph, seen):
+        shaken[entries.spans[name]] = True
+    noise = rng.normal(size=len(shaken))
+    moved = entries.logs((entries.given + noise)[entries.free])
+    yield np.where(shaken, moved, entries.given)
+    for _ in range(restarts):
+        yield entries.logs(rng.normal(size=entries.free.sum()))
+
+
+def _symmetric_tables(graph: FactorGraph, seen: Container[int]) -> Iterator[str]:
+    """The tables around each unseen variable with two states that they cannot tell apart.
+
+    Neither EM nor a gradient would ever separate such states.
+    """
+    uses: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for scope, table in zip(graph.scopes, graph.table_of, strict=True):
+        # A variable's own distribution weighs its states, but says nothing about other variables.
+        linked = scope[:-1] if graph.directed or len(scope) == 1 else scope
+        for axis, variable in enumerate(linked):
+            if variable < graph.visible and variable not in seen:
+                uses[variable].append((table, axis))
+    names = {table: name for name, table in graph.parameters.items()}
+    for places in uses.values():
+        effects = np.hstack([_effects(graph.log_tables[table], axis) for table, axis in places])
+        if len(np.unique(effects, axis=0)) < len(effects):
+            yield from (names[table] for table, _ in places)
+
+
+def _effects(logs: Floats, axis: int) -> Floats:
+    """A row for each state along `axis`, the same for states that differ by a constant factor."""
+    rows = np.moveaxis(logs, axis, 0).reshape(logs.shape[axis], -1)
+    peaks = np.nan_to_num(rows.max(axis=1, keepdims=True), neginf=0)
+    return np.asarray(np.round(rows - peaks, 9))

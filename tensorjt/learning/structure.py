@@ -1,0 +1,117 @@
+"""A Bayesian network's graph, before it has tables or even states."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from tensorjt.cases import Evidence, distinct_labels
+from tensorjt.errors import EvidenceError, ModelError, TooLargeError
+from tensorjt.model import CPT, BayesianNetwork
+from tensorjt.model.labels import Labels, States, state_labels
+from tensorjt.model.tables import variable_names
+
+LabelsByName = dict[str, tuple[str, ...]]
+
+_MOST_ENTRIES = 2**26
+
+
+class Structure:
+    """Who is whose parent. `fit` takes the states from the data and learns the tables.
+
+    Args:
+        parents: Each variable's parents. A variable that is only named as a parent is a root.
+        states: A count or the labels, for hidden variables and wherever the data may not show all.
+        shared: The name of a variable's table. Variables with one name share their table, and so
+            their states, as do their first parents, their second parents and so on.
+    """
+
+    def __init__(
+        self,
+        parents: Mapping[str, Iterable[str]],
+        states: Mapping[str, States] | None = None,
+        shared: Mapping[str, str] | None = None,
+    ) -> None:
+        if not all(isinstance(given, Mapping) for given in (parents, states or {}, shared or {})):
+            raise ModelError("Structure takes dicts by variable, such as {'wet': ['rain']}.")
+        self.parents: LabelsByName = {}
+        for child, given in parents.items():
+            own = variable_names(given, f"The entry of {child!r}")
+            self.parents |= {name: () for name in own if name not in self.parents}
+            self.parents[str(child)] = own
+        names = Labels(list(self.parents))
+        self.states = {
+            names.labels[names.position(name, " in states")]: state_labels(name, labels)
+            for name, labels in (states or {}).items()
+        }
+        self.table_names = {name: name for name in self.parents} | {
+            names.labels[names.position(name, " in shared")]: str(table)
+            for name, table in (shared or {}).items()
+        }
+        self._uniform(dict.fromkeys(self.parents, ("",)))  # A cycle is refused at once.
+
+    def network(self, data: Evidence = None, hidden: Iterable[str] = ()) -> BayesianNetwork:
+        """The network with uniform tables, and the states that `data` shows where none is given."""
+        return self.surveyed(lambda columns: distinct_labels(data, columns), hidden)
+
+    def surveyed(
+        self, survey: Callable[[list[str]], LabelsByName], hidden: Iterable[str]
+    ) -> BayesianNetwork:
+        """The same, given a function that finds the labels in some columns."""
+        names, groups = Labels(list(self.parents)), self._groups()
+        unseen = {names.labels[names.position(name)] for name in variable_names(hidden, "hidden")}
+        unknown = [name for group in groups if not self.states.keys() & group for name in group]
+        columns = [name for name in unknown if name not in unseen]
+        try:
+            found = survey(columns) if columns else {}
+        except EvidenceError as error:
+            raise EvidenceError(
+                f"{error} A variable with no column needs its states in the Structure, and its "
+                "name in hidden=."
+            ) from None
+        states = {}
+        for group in groups:
+            given = [self.states[name] for name in group if name in self.states]
+            labels = given[0] if given else union(found.get(name, ()) for name in group)
+            if not labels:
+                raise ModelError(
+                    f"The data shows no state of {group[0]!r}. "
+                    f"Give the Structure its states, as in states={{{group[0]!r}: 2}}."
+                )
+            states.update(dict.fromkeys(group, labels))
+        return self._uniform(states | self.states)
+
+    def _groups(self) -> list[list[str]]:
+        """The variables that shared tables force to have the same states."""
+        groups = {name: [name] for name in self.parents}
+        first_use: dict[tuple[str, int], str] = {}
+        for child, parents in self.parents.items():
+            for axis, name in enumerate((child, *parents)):
+                other = first_use.setdefault((self.table_names[child], axis), name)
+                small, large = sorted((groups[name], groups[other]), key=len)
+                if small is not large:
+                    large += small
+                    groups.update(dict.fromkeys(small, large))
+        return list({id(group): group for group in groups.values()}.values())
+
+    def _uniform(self, states: LabelsByName) -> BayesianNetwork:
+        cpts = []
+        for child, parents in self.parents.items():
+            cards = {name: len(states[name]) for name in (*parents, child)}
+            if math.prod(cards.values()) > _MOST_ENTRIES:
+                raise TooLargeError(
+                    f"The table of {child!r} would be too large, with these numbers of states: "
+                    f"{cards}. Give it fewer parents, or group the labels."
+                )
+            table = np.full(list(cards.values()), 1 / cards[child])
+            cpts.append(CPT(child, states[child], table, parents, name=self.table_names[child]))
+        return BayesianNetwork(cpts)
+
+    def __repr__(self) -> str:
+        arcs = sum(map(len, self.parents.values()))
+        return f"Structure({len(self.parents)} variables, {arcs} arcs)"
+
+
+def union(found: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """Several lists of labels as one, spelt and ordered as if one column had shown them all."""
+    return distinct_labels({"all": [label for labels in found for label in labels]}, "all")["all"]

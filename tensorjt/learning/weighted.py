@@ -1,0 +1,59 @@
+"""Encoded cases with a weight each."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorjt.cases import Batch
+from tensorjt.cases.cells import Integers
+from tensorjt.model.tables import Floats
+
+_SAMPLE_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """A batch that no longer refers to the table that it came from, and its weights."""
+
+    batch: Batch
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: slice | NDArray[Any]) -> "Weighted":
+        """Some of the cases, by a slice, a mask or their positions."""
+        codes, weights = self.batch.codes, self.weights[rows]
+        soft = {
+            variable: np.broadcast_to(logs, (len(self), logs.shape[1]))[rows]
+            for variable, logs in self.batch.log_likelihoods.items()
+        }
+        if isinstance(rows, slice):
+            return Weighted(Batch(codes[rows], soft), weights)
+        # The runners read a variable at a time, so each one's codes stay together.
+        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Weighted(Batch(codes.T.take(positions, axis=1).T, soft), weights)
+
+    def without(self, variables: Collection[int]) -> "Weighted":
+        """The same cases with nothing known about some variables."""
+        codes = self.batch.codes.copy(order="F")
+        codes[:, list(variables)] = -1
+        soft = {v: logs for v, logs in self.batch.log_likelihoods.items() if v not in variables}
+        return Weighted(Batch(codes, soft), self.weights)
+
+    def merged(self) -> "Weighted":
+        """Equal cases as one with their total weight, if there are enough to be worth sorting."""
+        sample = _keys(self.batch.codes[:_SAMPLE_ROWS])
+        if self.batch.log_likelihoods or len(np.unique(sample)) > 0.9 * len(sample):
+            return self
+        _, first, group = np.unique(_keys(self.batch.codes), return_index=True, return_inverse=True)
+        return Weighted(self.take(first).batch, np.bincount(group, self.weights).astype(float))
+
+
+def _keys(codes: Integers) -> NDArray[np.void]:
+    """Each row as one opaque value, which sorts far faster than `np.unique(axis=0)`."""
+    rows = np.ascontiguousarray(codes)
+    return rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
