@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tensorjt.cli import draw, explain, models, query, sample, uai
+from tensorjt.cli import draw, explain, fit, models, query, sample, uai
 from tensorjt.cli.messages import plain_warnings, tell
 from tensorjt.errors import TensorJTError
 
@@ -25,6 +25,7 @@ for _command in (
     explain.mpe,
     sample.sample,
     explain.impute,
+    fit.fit,
     models.inspect,
     draw.draw,
     models.convert,

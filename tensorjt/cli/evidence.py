@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,13 +37,25 @@ def batches(
         yield given
         return
     for batch in encoder.stream(cases, carry, rows):
-        if both := given.columns & batch.columns:
-            raise EvidenceError(
-                f"Variable {encoder.names.labels[min(both)]!r} is given by -e and also has a "
-                f"column in {cases}. Keep one."
-            )
-        codes = np.maximum(batch.codes, given.codes, order="F") if findings else batch.codes
-        yield replace(batch, codes=codes, log_likelihoods=given.log_likelihoods)
+        yield _with_findings(encoder, batch, given, cases)
+
+
+def partition_batch(
+    findings: list[str] | None, cases: Path, carry: list[str] | None, encoder: Encoder, table: Any
+) -> Batch:
+    """A worker's part of the cases, with the findings added to every row."""
+    given = encoder.encode(_parse(findings or [], encoder))
+    return _with_findings(encoder, encoder.encode(table, carry), given, cases)
+
+
+def _with_findings(encoder: Encoder, batch: Batch, given: Batch, cases: Path) -> Batch:
+    if both := given.columns & batch.columns:
+        raise EvidenceError(
+            f"Variable {encoder.names.labels[min(both)]!r} is given by -e and also has a "
+            f"column in {cases}. Keep one."
+        )
+    codes = np.maximum(batch.codes, given.codes, order="F") if given.columns else batch.codes
+    return replace(batch, codes=codes, log_likelihoods=given.log_likelihoods)
 
 
 def _parse(findings: list[str], encoder: Encoder) -> dict[str, str | set[str]]:

@@ -88,6 +88,14 @@ Order = Annotated[
     str | None,
     Option("--order", metavar="HEURISTIC", help="Such as min-fill; by default, a search."),
 ]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="A Dask scheduler, whose workers read a Parquet file or a folder of them.",
+    ),
+]
 Effort = Annotated[
     float, Option("--effort", min=0, help="How long to search for a plan; 1 is usual.")
 ]

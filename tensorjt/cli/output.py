@@ -36,11 +36,7 @@ class Output:
         self._on_terminal = self.path is None and sys.stdout.isatty()
         if self.format in (Format.parquet, Format.xlsx):
             self.refuse_terminal(self.format)
-        for read in filter(None, inputs):
-            if path and path.is_file() and os.path.exists(read) and path.samefile(read):
-                raise OptionError(
-                    f"The output would replace the input {read}. Choose another name."
-                )
+        refuse_overwriting(path, inputs)
 
     def refuse_terminal(self, format: str) -> None:
         """Keep a binary format off the screen."""
@@ -103,6 +99,13 @@ class Output:
                     report(done, done / rows if rows else piece.table.progress)
 
             write_pieces(reported(), stream, self.format, sync=self.path is not None)
+
+
+def refuse_overwriting(path: Path | None, inputs: Iterable[str | Path | None]) -> None:
+    """Refuse an output file that is one of the inputs."""
+    for read in filter(None, inputs):
+        if path and path.is_file() and os.path.exists(read) and path.samefile(read):
+            raise OptionError(f"The output would replace the input {read}. Choose another name.")
 
 
 @contextmanager

@@ -1,13 +1,15 @@
 """`tensorjt query`."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 
 from tensorjt.cli import options
-from tensorjt.cli.evidence import batches, piece_rows
+from tensorjt.cli.evidence import batches, partition_batch, piece_rows
 from tensorjt.cli.options import Format, Library, Precision
 from tensorjt.cli.output import Output
-from tensorjt.errors import TooLargeError
+from tensorjt.cluster.scoring import scored_pieces
+from tensorjt.errors import OptionError, TooLargeError
 from tensorjt.results import Marginals
 
 
@@ -23,10 +25,18 @@ def query(
     max_memory: options.MaxMemory = None,
     backend: options.Backend = Library.auto,
     effort: options.Effort = 1.0,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Posterior marginals and ln P(evidence), for one case or a file of them."""
     out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
     jt = options.compile_model(model, dtype, max_memory, backend, effort, targets=targets or None)
+    if scheduler is not None:
+        if cases is None:
+            raise OptionError("--scheduler spreads cases over workers, so it needs --cases.")
+        encode = partial(partition_batch, evidence, cases, carry)
+        with closing(scored_pieces(jt, cases, encode, scheduler)) as pieces:
+            out.pieces(pieces)
+        return
     variables = jt.model.variables
     # The input counts too, or a few targets of a wide model would make the pieces huge.
     width = sum(len(variables[name]) for name in jt.targets) + len(variables) // 2

@@ -1,0 +1,107 @@
+"""`tensorjt fit`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tensorjt
+from tensorjt.atomic import replacing
+from tensorjt.cli import options
+from tensorjt.cli.options import Library, Precision
+from tensorjt.cli.output import refuse_overwriting
+from tensorjt.errors import FormatError
+from tensorjt.model import Network
+
+Names = list[str] | None
+
+
+def fit(
+    model: options.Model,
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="A file of cases, or a folder of Parquet files.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")
+    ],
+    hidden: Annotated[
+        Names, Option("--hidden", metavar="VAR", help="A variable that is never observed.")
+    ] = None,
+    targets: Annotated[
+        Names, Option("--target", "-t", metavar="VAR", help="Learn to predict this from the rest.")
+    ] = None,
+    frozen: Annotated[
+        Names, Option("--frozen", metavar="TABLE", help="A table to keep as it is.")
+    ] = None,
+    weights: Annotated[
+        str | None, Option("--weights", metavar="COLUMN", help="The weight of each case.")
+    ] = None,
+    carry: Annotated[
+        Names, Option("--carry", metavar="COLUMN", help="Ignore a column that is no variable.")
+    ] = None,
+    skip_impossible: Annotated[
+        bool, Option("--skip-impossible", help="Leave out the rows that the model rules out.")
+    ] = False,
+    pseudocount: Annotated[
+        float, Option("--pseudocount", help="Added to the count of each non-zero entry.")
+    ] = 0.0,
+    l2: Annotated[float, Option("--l2", help="The strength of a penalty on log-tables.")] = 0.0,
+    method: Annotated[
+        str, Option("--method", metavar="NAME", help="em, lbfgs, or optax for Adam.")
+    ] = "auto",
+    batch_size: Annotated[
+        int | None, Option("--batch-size", help="The cases in each of Adam's minibatches.")
+    ] = None,
+    max_iter: Annotated[int | None, Option("--max-iter", help="By default 1,000.")] = None,
+    tol: Annotated[float, Option("--tol", help="Stop at this gain for each case.")] = 1e-6,
+    restarts: Annotated[int, Option("--restarts", help="Further runs from random tables.")] = 0,
+    seed: Annotated[int, Option("--seed", help="For random tables and minibatches.")] = 0,
+    dtype: options.Dtype = Precision.float64,
+    max_memory: options.MaxMemory = None,
+    backend: options.Backend = Library.auto,
+    effort: options.Effort = 1.0,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Learn a model's tables from cases, which may have missing cells."""
+    refuse_overwriting(output, [model, data])
+    jt = options.compile_model(model, dtype, max_memory, backend, effort)
+    with _saving(output) as save:
+        save(jt.model)  # A bad name or format shows now, not after hours of learning.
+        result = tensorjt.fit(
+            jt,
+            data,
+            hidden=hidden or (),
+            targets=targets or (),
+            weights=weights,
+            carry=carry or (),
+            skip_impossible=skip_impossible,
+            frozen=frozen or (),
+            pseudocount=pseudocount,
+            l2=l2,
+            method=method,
+            batch_size=batch_size,
+            max_iter=max_iter,
+            tol=tol,
+            restarts=restarts,
+            seed=seed,
+            scheduler=scheduler,
+        )
+        save(result.model)
+    print(result, file=sys.stderr)
+
+
+@contextmanager
+def _saving(output: Path) -> Iterator[Callable[[Network], None]]:
+    """Yield a function that saves a model. The last one saved reaches `output`, on success."""
+    with replacing(output) as temporary:
+
+        def save(net: Network) -> None:
+            try:
+                tensorjt.save(net, temporary)
+            except FormatError as error:
+                raise FormatError(str(error).replace(str(temporary), str(output))) from None
+
+        yield save

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import tensorjt as tjt
+
+CASES = "id,n,rain,grass,path\na,1,no,dry,\nb,2,yes,,wet\nc,1,yes,dry,dry\n"
+
+
+@pytest.fixture(autouse=True)
+def days(folder):
+    (folder / "days.csv").write_text(CASES)
+
+
+def test_the_learned_model_is_saved_and_summarised(run):
+    done = run("fit garden.bif days.csv -o learned.xdsl --weights n --frozen path")
+    assert (done.status, done.out) == (0, "")
+    assert "em on 3 cases, converged" in done.err
+    tables = tjt.load("learned.xdsl").tables
+    np.testing.assert_allclose(tables["rain"], [0.25, 0.75])
+    np.testing.assert_allclose(tables["grass"], [[1, 0], [1 / 3, 2 / 3]])
+
+
+def test_impossible_rows_are_counted_from_one_and_nothing_is_written(run, folder):
+    (folder / "learned.bif").write_text("older")
+    failed = run("fit garden.bif cases.csv -o learned.bif --hidden rain")
+    assert failed.status == 1
+    assert "row 3 (counting cases from 1)" in failed.err
+    assert (folder / "learned.bif").read_text() == "older"
+    done = run("fit garden.bif cases.csv -o learned.bif --hidden rain --skip-impossible")
+    assert done.status == 0
+    assert "1 impossible row left out" in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.csv -o learned.txt", "format of learned.txt"),
+        ("missing.csv -o nowhere/learned.bif", "Cannot write nowhere/learned.bif"),
+        ("days.csv -o garden.bif", "would replace the input"),
+        ("cases.csv -o learned.bif", "--hidden"),
+    ],
+)
+def test_mistakes_leave_no_file(run, folder, arguments, message):
+    before = set(folder.iterdir())
+    failed = run(f"fit garden.bif {arguments}")
+    assert failed.status == 1
+    assert message in failed.err
+    assert set(folder.iterdir()) == before

@@ -1,0 +1,188 @@
+import gc
+import os
+import signal
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tensorjt as tjt
+from tensorjt.cli import main
+from tests.learning.support import assert_same_tables, latent_classes, simulated
+from tests.networks import grid, sprinkler
+
+dask = pytest.importorskip("dask")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+STEPS = {"max_iter": 4, "tol": 0}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def frame():
+    cases = pd.DataFrame(simulated(sprinkler(), 240, missing=0.3))
+    return cases.assign(id=[f"{row:04}" for row in range(240)], n=np.arange(240) % 3)
+
+
+@pytest.fixture
+def folder(tmp_path, frame):
+    (tmp_path / "cases").mkdir()
+    for part in range(12):
+        rows = frame[20 * part : 20 * part + 20]
+        rows.to_parquet(tmp_path / "cases" / f"part.{part}.parquet", index=False)
+    return tmp_path / "cases"
+
+
+def assert_same_scores(scored, expected):
+    assert list(scored.columns) == list(expected.columns)
+    assert scored["id"].tolist() == expected["id"].tolist()
+    numbers = expected.columns.drop("id")
+    np.testing.assert_allclose(scored[numbers].astype(float), expected[numbers], atol=1e-12)
+
+
+def command(capsys, line):
+    with pytest.raises(SystemExit) as stop:
+        main(line.split())
+    return stop.value.code, *capsys.readouterr()
+
+
+def test_scores_equal_the_local_ones(client, frame, folder):
+    jt = tjt.compile(sprinkler(), targets=["C", "R"])
+    for data in (dd.from_pandas(frame, npartitions=5), folder):
+        scored = client.compute(tjt.cluster.score(jt, data), sync=True)
+        assert_same_scores(scored, jt.marginals(frame).to_frame())
+
+
+def test_em_equals_the_local_one(client, frame, folder):
+    expected = tjt.fit(sprinkler(), frame, weights="n", **STEPS)
+    parts = dd.from_pandas(frame, npartitions=11)
+    for data, scheduler in [(parts, client), (folder, client), (parts, None), (folder, None)]:
+        fit = tjt.fit(sprinkler(), data, weights="n", scheduler=scheduler, **STEPS)
+        assert_same_tables(fit.model, expected.model)
+        assert fit.log_likelihoods == pytest.approx(expected.log_likelihoods, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "options"),
+    [
+        (grid(2, seed=1), grid(2), {"l2": 1}),
+        (grid(2, seed=1), grid(2), {"targets": ["0,0"]}),
+        (tjt.Structure(latent_classes().parents, {"h": 2}), latent_classes(), {"hidden": "h"}),
+    ],
+)
+def test_other_kinds_of_learning_equal_the_local_ones(client, model, truth, options):
+    cases = pd.DataFrame(simulated(truth, 100, missing=0.2))
+    parts = dd.from_pandas(cases, npartitions=3)
+    fit = tjt.fit(model, parts, scheduler=client, **options, **STEPS)
+    assert_same_tables(fit.model, tjt.fit(model, cases, **options, **STEPS).model, atol=1e-8)
+
+
+def test_each_worker_makes_its_plans_once(client, frame):
+    def count_engines():
+        from tensorjt.runtime.engine import Engine
+
+        gc.collect()
+        return sum(type(x) is Engine and x.options.effort == 0.75 for x in gc.get_objects())
+
+    jt, parts = tjt.compile(sprinkler(), effort=0.75), dd.from_pandas(frame, npartitions=16)
+    tjt.fit(jt, parts, scheduler=client, **STEPS)
+    client.compute(tjt.cluster.score(jt, parts), sync=True)
+    assert max(client.run(count_engines).values()) == 1
+
+
+def test_mistakes_name_their_rows(client, frame):
+    wrong = frame.copy()
+    wrong.loc[130, ["S", "R", "W"]] = ["0", "0", "1"]
+    with pytest.raises(tjt.ImpossibleEvidenceError, match="row 130 "):
+        tjt.fit(sprinkler(), dd.from_pandas(wrong, npartitions=4), scheduler=client)
+    wrong.loc[130, "S"] = "maybe"
+    with pytest.raises(tjt.EvidenceError, match=r"Partition 2.*index 130.*maybe"):
+        tjt.fit(sprinkler(), dd.from_pandas(wrong, npartitions=4), scheduler=client)
+    with pytest.raises(tjt.OptionError, match="from_pandas"):
+        tjt.fit(sprinkler(), frame, scheduler=client)
+
+
+def test_no_column_of_a_folder_is_lost(tmp_path):
+    for name, columns in {"C=0": {"S": ["1"]}, "C=1": {"W": [1], "id": ["007"]}}.items():
+        (tmp_path / name).mkdir()
+        pd.DataFrame(columns).to_parquet(tmp_path / name / "part.parquet")
+    jt = tjt.compile(sprinkler())
+    scored = tjt.cluster.score(jt, tmp_path).compute(scheduler="synchronous")
+    expected = jt.log_evidence([{"C": 0, "S": 1}, {"C": 1, "W": 1}])
+    np.testing.assert_allclose(scored["log_evidence"], expected)
+    assert scored["id"].tolist()[1] == "007"
+
+
+def test_a_folder_must_hold_parquet_files(tmp_path):
+    with pytest.raises(tjt.FormatError, match="no Parquet files"):
+        tjt.fit(sprinkler(), tmp_path)
+    (tmp_path / "cases.csv").write_text("C\n0\n")
+    with pytest.raises(tjt.FormatError, match="as Parquet"):
+        tjt.fit(sprinkler(), tmp_path)
+
+
+def test_the_commands_take_an_address(client, frame, folder, capsys, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    tjt.save(sprinkler(), "model.json")
+    remote = f"--scheduler {client.scheduler.address}"
+    assert command(capsys, f"fit model.json cases -o out.json {remote}")[0] == 0
+    assert_same_tables(tjt.load("out.json"), tjt.fit(sprinkler(), frame).model)
+
+    monkeypatch.setattr("tensorjt.cluster.parquet._PARTITION_ROWS", 50)
+    frame.drop(columns="W").to_parquet("one.parquet", row_group_size=25)
+    query = "query model.json --cases one.parquet -e W=1 -t C"
+    status, _, warning = command(capsys, f"{query} -o here.parquet")
+    assert (status, "impossible" in warning) == (0, True)
+    assert command(capsys, f"{query} -o there.parquet {remote}") == (0, "", warning)
+    assert_same_scores(pd.read_parquet("there.parquet"), pd.read_parquet("here.parquet"))
+
+
+def test_an_address_with_no_scheduler_is_explained(folder):
+    with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(tjt.OptionError, match="Cannot reach"):
+            tjt.fit(sprinkler(), folder, scheduler=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
+
+
+def test_scores_survive_a_killed_worker(client, frame, tmp_path):
+    def die_once(part, marker=tmp_path / "died"):
+        if 120 in part.index and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
+    parts = dd.from_pandas(frame, npartitions=8)
+    jt = tjt.compile(sprinkler())
+    scored = tjt.cluster.score(jt, parts.map_partitions(die_once, meta=parts._meta))
+    assert_same_scores(client.compute(scored, sync=True), jt.marginals(frame).to_frame())
+    assert (tmp_path / "died").exists()
+
+
+def test_em_survives_a_killed_worker(client, frame, folder, monkeypatch):
+    from tensorjt.learning.history import History
+
+    expected, add, killed = tjt.fit(sprinkler(), frame, **STEPS), History.add, []
+
+    def add_and_kill(history, point):
+        if len(history.objectives) == 1:
+            held = client.has_what()
+            killed.append(client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))])
+            os.kill(killed[0], signal.SIGKILL)
+        return add(history, point)
+
+    client.wait_for_workers(2)
+    monkeypatch.setattr(History, "add", add_and_kill)
+    fit = tjt.fit(sprinkler(), folder, scheduler=client, **STEPS)
+    assert len(killed) == 1
+    assert_same_tables(fit.model, expected.model)
