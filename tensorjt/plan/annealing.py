@@ -1,13 +1,20 @@
 """Simulated annealing of a contraction tree, by rotations that each change two steps."""
 
-import math
 from collections.abc import Mapping, Sequence
 from random import Random
 
 import numpy as np
 
 from tensorjt.graph import Scope
-from tensorjt.plan.cost import CROWN_STEP, ENTRY, LARGEST_PACKED, MULTIPLY_ADD, ROW, TERM
+from tensorjt.plan.cost import (
+    CROWN_SLOWDOWN,
+    CROWN_STEP,
+    ENTRY,
+    LARGEST_PACKED,
+    MULTIPLY_ADD,
+    ROW,
+    TERM,
+)
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.tables import Mask
 
@@ -19,7 +26,7 @@ _MAX_BITS = 2048
 _MOVES_PER_SWEEP = 1000
 _FINDING_ZEROS = 0.01
 """Zeros are found by one dense run, which this share of each case pays for."""
-_HOT, _COLD = 0.25, 0.01
+_HOT, _COLD = 0.25, 0.02
 
 
 class _Sizes(dict[int, tuple[float, float]]):
@@ -98,11 +105,12 @@ class Annealer:
         if not self.packs:
             return dense
         packed = TERM * live + ROW / 3 * (live_a + live_b + live_c)
-        if packed > dense + CROWN_STEP or a + b + c > LARGEST_PACKED:
-            packed = dense + CROWN_STEP
+        crown = CROWN_STEP + CROWN_SLOWDOWN * dense
+        if packed > crown or a + b + c > LARGEST_PACKED:
+            packed = crown
         return packed + _FINDING_ZEROS * dense
 
-    def anneal(self, moves: int, seed: int, heat: float = 1.0) -> None:
+    def anneal(self, moves: int, seed: int) -> None:
         """Try `moves` rotations, cooling all the way, and keep the best tree seen."""
         random = Random(seed)
         nodes = list(self.costs)
@@ -110,11 +118,11 @@ class Annealer:
         sweeps = moves // per_sweep if nodes else 0
         best, snapshot = self.seconds, self._snapshot()
         for sweep in range(sweeps):
-            temperature = heat * _HOT * (_COLD / _HOT) ** (sweep / sweeps)
+            temperature = _HOT * (_COLD / _HOT) ** (sweep / sweeps)
             # Cheap steps get some moves too, as their shape decides what the dear ones can do.
-            weights = list(map(math.sqrt, self.costs.values()))
+            weights = [cost**0.8 for cost in self.costs.values()]
             for node in random.choices(nodes, weights, k=per_sweep):
-                self._rotate(node, random, temperature, best / len(nodes))
+                self._rotate(node, random, temperature, 0.3 * best / len(nodes))
             if (seconds := self.seconds) < best:
                 best, snapshot = seconds, self._snapshot()
         self.children, self.members, self.costs = snapshot

@@ -1,13 +1,16 @@
 """The inward pass that a query needs, as pairwise merges of its problem's leaves."""
 
+import math
 from dataclasses import dataclass
 
 from tensorjt.graph import Scope, moralise
 from tensorjt.graph.undirected import components
+from tensorjt.plan.annealing import Annealer
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.query import Query
 from tensorjt.plan.search import Search
+from tensorjt.plan.tables import Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +40,25 @@ def contraction(
     summed = _summed_first(problem, query)
     if summed:
         return _constrained(problem, summed, search)
-    masks = [(leaf.scope, problem.mask(leaf)) for leaf in problem.leaves if search.packs]
-    sparse = [
-        (tuple(v for v in scope if problem.cards[v] > 1), mask)
-        for scope, mask in masks
-        if mask is not None
-    ]
+    sparse = _zeros(problem) if search.packs else []
     keep = kept_variables(problem, query)
     return Contraction.of(
         search.plan(scopes, problem.cards, keep, sparse, earlier and earlier.plan)
     )
+
+
+def packed_seconds(problem: Problem, found: Contraction) -> float:
+    """An estimate of the inward pass, with zeros skipped."""
+    is_whole = found.merges is found.plan.merges
+    return Annealer(found.plan, _zeros(problem)).seconds if is_whole else math.inf
+
+
+def _zeros(problem: Problem) -> list[tuple[Scope, Mask]]:
+    return [
+        (tuple(variable for variable in leaf.scope if problem.cards[variable] > 1), mask)
+        for leaf in problem.leaves
+        if (mask := problem.mask(leaf)) is not None
+    ]
 
 
 def _summed_first(problem: Problem, query: Query) -> set[int]:

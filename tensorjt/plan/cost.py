@@ -11,8 +11,10 @@ TERM = 0.25e-9
 """One product of a packed circuit, in compiled code."""
 ROW = 0.8e-9
 """Writing one sum of a packed circuit."""
-CROWN_STEP = 30e-6
+CROWN_STEP = 40e-6
 """Starting a dense step among packed ones: its share of compiling, or Python's time for a case."""
+CROWN_SLOWDOWN = 1.5
+"""How much slower such a step is than one on a whole batch, which has the cores to itself."""
 BORDER = 30e-9
 """Moving one entry from packed steps to dense ones, and its adjoint back."""
 NARROWING = 0.8

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensorjt.plan.messages import Plan
 from tensorjt.plan.problem import CLASSES, Leaf, Problem
 from tensorjt.plan.tables import ONE, ZERO, Ints
 
@@ -19,8 +20,13 @@ _DENSE = 0.5
 _SIZES = range(8, 2**22)
 
 
-def without_repeats(problem: Problem) -> Problem:
-    """The same sum over more variables and smaller tables, or `problem` if nothing repeats."""
+def without_repeats(problem: Problem, plan: Plan) -> Problem:
+    """The same sum over more variables and smaller tables, or `problem` if nothing repeats.
+
+    Only the tables that join variables in the large cliques of `plan` are worth it.
+    """
+    total = plan.total_size
+    large = [set(clique) for clique in plan.tree.cliques if plan.size(clique) * 100 > total]
     logs, cards = problem.tables.logs, list(problem.cards)
     leaves: list[Leaf] = []
     equal: list[Ints] = []
@@ -46,7 +52,8 @@ def without_repeats(problem: Problem) -> Problem:
 
     for leaf in problem.leaves:
         shape = [cards[variable] for variable in leaf.scope]
-        if leaf.table >= 0 and len(shape) > 1 and math.prod(shape) in _SIZES:
+        is_candidate = leaf.table >= 0 and math.prod(shape) in _SIZES
+        if is_candidate and any(len(clique.intersection(leaf.scope)) > 1 for clique in large):
             entries = problem.leaf_entries(leaf).reshape(shape)
             if problem.tables.possible[entries].mean() >= _DENSE:
                 # The child's axis stays, so that every table is still a distribution.

@@ -17,13 +17,14 @@ _MOVES_PER_VERTEX = 8
 """What one greedy elimination costs, in moves."""
 _MOVES_PER_STEP = 12
 """What it costs to start annealing and to regroup its result."""
-_BATCH_SECONDS = 1.5
-"""The longest search that many cases can ask for."""
+_FIRST_RUN = 50_000
+_BATCH_RUN = 220_000
+"""The longest search, in moves, that many cases can ask for."""
 _CASE_SECONDS = 15.0
 """The longest search that one hard case can ask for."""
 _SHARE = 0.5
 """Search time, as a share of the time of the inward passes ahead."""
-_TOO_DEAR_TO_PACK = 0.02
+_TOO_DEAR_TO_PACK = 0.04
 """Past this inward pass the large steps will stay dense, so their zeros are no guide."""
 _BEYOND_REPAIR = 2**62
 
@@ -47,22 +48,32 @@ class Search:
         masks: Sequence[tuple[Scope, Mask]] = (),
         earlier: Plan | None = None,
     ) -> Plan:
-        """A plan that contracts the leaves down to `keep`. `masks` are the tables with zeros."""
-        variables = sorted({variable for scope in leaves for variable in scope})
-        number = {variable: index for index, variable in enumerate(variables)}
-        graph = moralise(len(number), ([number[v] for v in scope] for scope in (*leaves, keep)))
-        best = self._triangulate(graph, [cards[variable] for variable in variables], number)
-        cliques = [tuple(variables[vertex] for vertex in clique) for clique in best.cliques]
-        plan = Plan.over_cliques(leaves, cards, keep, cliques)
-        if earlier is not None and earlier.total_size < plan.total_size:
-            plan = earlier
+        """A plan that contracts the leaves down to `keep`.
+
+        `masks` are the tables with zeros. An `earlier` plan of the same leaves is the start.
+        """
+        plan = earlier or self._triangulated(leaves, cards, keep)
         if not (moves := round(self.seconds_for(plan) / _SECONDS_PER_MOVE)):
             return plan
         annealer = Annealer(plan, masks if self.packs else None)
         if self.packs and annealer.seconds > _TOO_DEAR_TO_PACK:
             annealer = Annealer(plan, None)
-        annealer.anneal(moves, seed=0)
+        # A short run often makes a hopeless-looking case easy, and a long one needless.
+        spent = 0
+        while (remaining := moves - spent) > spent / 2:
+            length = min(remaining, max(2 * spent, _FIRST_RUN if self.cases == 1 else _BATCH_RUN))
+            annealer.anneal(length, seed=spent)
+            spent += length
+            moves = min(moves, self._moves(int(annealer.seconds / ENTRY)))
         return regrouped(plan, annealer.children)
+
+    def _triangulated(self, leaves: Sequence[Scope], cards: Sequence[int], keep: Scope) -> Plan:
+        variables = sorted({variable for scope in leaves for variable in scope})
+        number = {variable: index for index, variable in enumerate(variables)}
+        graph = moralise(len(number), ([number[v] for v in scope] for scope in (*leaves, keep)))
+        best = self._eliminated(graph, [cards[variable] for variable in variables], number)
+        cliques = [tuple(variables[vertex] for vertex in clique) for clique in best.cliques]
+        return Plan.over_cliques(leaves, cards, keep, cliques)
 
     def seconds_for(self, plan: Plan) -> float:
         """How long this search would anneal a plan."""
@@ -78,10 +89,12 @@ class Search:
         if total_size > _BEYOND_REPAIR:
             return 0
         one_case = _SHARE * ENTRY * total_size
-        seconds = max(min(one_case * self.cases, _BATCH_SECONDS), min(one_case, _CASE_SECONDS))
+        seconds = max(
+            min(one_case * self.cases, _BATCH_RUN * _SECONDS_PER_MOVE), min(one_case, _CASE_SECONDS)
+        )
         return int(self.effort * seconds / _SECONDS_PER_MOVE)
 
-    def _triangulate(self, graph: Graph, cards: list[int], number: dict[int, int]) -> Elimination:
+    def _eliminated(self, graph: Graph, cards: list[int], number: dict[int, int]) -> Elimination:
         if isinstance(self.order, str):
             return eliminate(graph, cards, self.order)
         if self.order is not None:
@@ -94,7 +107,10 @@ class Search:
             spent += _MOVES_PER_VERTEX * len(graph) + 4 * sum(map(len, best.cliques)) + 50
             # Sweeps are cheap to refute, and can rescue a grid that looks hopeless.
             is_sweep = isinstance(rival, list) and best.total_size > _BEYOND_REPAIR
-            if spent > self._moves(best.total_size) / 6 and not is_sweep:
+            if (
+                spent > min(self._moves(best.total_size), self.effort * 2 * _BATCH_RUN) / 6
+                and not is_sweep
+            ):
                 break
             limit = min(best.total_size, _BEYOND_REPAIR)
             if isinstance(rival, list):

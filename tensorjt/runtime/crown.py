@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 
-from tensorjt.plan.cost import BORDER, CROWN_STEP, NARROWING, packed_seconds
+from tensorjt.plan.cost import BORDER, CROWN_SLOWDOWN, CROWN_STEP, NARROWING, packed_seconds
 from tensorjt.plan.program import Form, Program, Step
 from tensorjt.runtime.supports import Supports
 
 
 def crown_seconds(form: Form, narrows: bool) -> float:
     """What a step of the crown takes for one case."""
-    return CROWN_STEP + form.seconds * (NARROWING ** (len(form.dims) - 1) if narrows else 1)
+    share = NARROWING ** (len(form.dims) - 1) if narrows else 1
+    return CROWN_STEP + CROWN_SLOWDOWN * form.seconds * share
 
 
 def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: bool) -> list[Step]:
@@ -18,6 +19,9 @@ def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: b
     Whatever is left runs wholly before or wholly after these, so a program has three stages at
     most. Plans put the root beside the largest step.
     """
+    largest = max((step.form.size for step in program.steps), default=0)
+    if program.multiply_adds <= max_terms and packed_seconds(largest, largest) < CROWN_STEP:
+        return []
     terms, packed = {}, {}
     for _, out, _, _, form in program.steps:
         twin = supports.slots.get(program.twins.get(out, out))
@@ -26,8 +30,6 @@ def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: b
         terms[out] = supports.terms.get(program.origins.get(out, out), guess)
         packed[out] = packed_seconds(terms[out], rows)
     total = sum(terms.values())
-    if total <= max_terms and max(packed.values(), default=0) < CROWN_STEP:
-        return []
     price = 1.0
     while True:
         gains = {

@@ -15,6 +15,7 @@ from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.search import Search
 from tensorjt.plan.tables import Tables
 from tensorjt.runtime.ladder import Ladder
+from tensorjt.runtime.machine import collector_paused
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.route import Route
 from tensorjt.runtime.runner import Runner
@@ -64,7 +65,7 @@ class Engine:
 
     def choose(self, query: Query, batch: Batch, tables: Tables) -> tuple[Route, Runner]:
         """The route and the runner for a batch."""
-        with self.lock:
+        with self.lock, collector_paused():
             if query.kind == "calibration":
                 return self.calibration, self.calibration.runner(len(batch), redo=False)
             choose = self._for_traceback if query.is_traced_back else self._for_sums

@@ -98,7 +98,8 @@ class JitRunner(Runner):
 
     def _new_buffer(self) -> Array:
         shape = self.bytecode.rows * self._mesh.size, self.lanes
-        return self._put(np.zeros(shape, self.dtype), "cases")
+        with our_settings():
+            return self._put(np.zeros(shape, self.dtype), "cases")
 
     def _jitted(self) -> Any:
         semiring = type(self.semiring)(jnp)
@@ -148,7 +149,7 @@ class JitRunner(Runner):
             weights = np.pad(likelihoods, ((0, 0), (0, self.block - count)))
         tiles = -(-min(count, self._per_device) // self.lanes)
         job = np.array([tiles, likelihoods is not None], np.int32)
-        with our_settings():
+        with jax.enable_x64(True), jax.transfer_guard("allow"):
             try:
                 buffer = self._buffers.pop()
             except IndexError:

@@ -169,7 +169,8 @@ class Tile:
     def _run(self, semiring: Semiring, buffer: Array) -> tuple[Array, Array, Array]:
         shared = self.shared_logs if semiring.is_log else self.shared_values
         shared, cases = shared.astype(buffer.dtype), self.case_logs.astype(buffer.dtype)
-        cases, code = semiring.from_logs(cases), self.bytecode.code
+        # XLA aborts the process if it can move a constant into the loop's native function.
+        cases, code = semiring.from_logs(cases), lax.optimization_barrier(self.bytecode.code)
         buffer, results = run_tile(self.bytecode, code, semiring, buffer, shared, cases)
         checks = len(self.bytecode.circuit.program.checks)
         return buffer, results[:checks], results[checks:]

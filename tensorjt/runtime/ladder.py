@@ -1,11 +1,12 @@
 """One query and pattern: a quick plan at first, and a tuned one once the work has paid for it."""
 
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 from tensorjt.errors import TooLargeError
 from tensorjt.graph import eliminate, moralise
-from tensorjt.plan.contraction import Contraction, contraction, kept_variables
+from tensorjt.plan.contraction import Contraction, contraction, kept_variables, packed_seconds
 from tensorjt.plan.cost import ENTRY
 from tensorjt.plan.problem import Problem, simplified_problem
 from tensorjt.plan.query import Pattern, Query
@@ -48,9 +49,8 @@ class Ladder:
 
     @cached_property
     def _quick_contraction(self) -> Contraction:
-        return contraction(
-            self.problem, self.query, Search(self.options.order, self.options.effort)
-        )
+        search = Search(self.options.order, self.options.effort)
+        return contraction(self.problem, self.query, search)
 
     @cached_property
     def quick(self) -> Route:
@@ -67,12 +67,22 @@ class Ladder:
         """The plan that is best for many cases."""
         if not self.tuning_seconds:
             return self.quick
-        problem = self.problem
-        if self._uses_repeats and not self.query.tables:
-            problem = without_repeats(problem)
-        earlier = self._quick_contraction if problem is self.problem else None
+        problem, search = self.problem, self._search
+        # A hard case has had a longer search already than a batch would get.
+        earlier = (
+            self._quick_contraction if ENTRY * self._quick_contraction.plan.total_size > 2 else None
+        )
+        if self._uses_repeats and not self.query.tables and earlier is None:
+            smaller = without_repeats(problem, self._quick_contraction.plan)
+            if smaller is not problem:
+                trial = replace(search, effort=search.effort / 5)
+                starts = [
+                    (each, contraction(each, self.query, trial)) for each in (problem, smaller)
+                ]
+                problem, earlier = min(starts, key=lambda start: packed_seconds(*start))
+                search = replace(search, effort=search.effort * 3 / 5)
         try:
-            found = contraction(problem, self.query, self._search, earlier)
+            found = contraction(problem, self.query, search, earlier)
             # It is wider where zeros make that cheap, and slices cannot skip zeros.
             return Route(problem, found, self.query, self.options, may_slice=False)
         except TooLargeError:
@@ -113,7 +123,7 @@ class Ladder:
             credit, self._spent = self._spent, self._spent + self.quick.seconds(rows)
             self._calls += 1
             if self._spent * min(self._calls, 3) < self._tuning_price():
-                return self.quick, self.quick.runner(rows, redo=False, climbs=False)
+                return self.quick, self.quick.runner(rows, redo=False, is_final=False)
         self._best = route = self.tuned
         if rows < 4 and self.options.backend != "jax":
             credit += route.packing_seconds  # That was part of the price.

@@ -1,10 +1,16 @@
 """What this computer has: cores and memory."""
 
+import gc
 import os
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+
+_blas_owner = Lock()
 
 
 def cores() -> int:
@@ -17,6 +23,38 @@ def free_memory() -> int:
     import psutil
 
     return int(psutil.virtual_memory().available)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Planning makes many small objects and no garbage, and the collector would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """BLAS's own threads would only compete with ours. The limit is global, so one caller sets it."""
+    if not _blas_owner.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _blas_owner.release()
 
 
 def for_each(function: Callable[[Item], None], items: Sequence[Item], workers: int) -> None:
@@ -35,7 +73,7 @@ def for_each(function: Callable[[Item], None], items: Sequence[Item], workers: i
                 return
             function(item)
 
-    with ThreadPoolExecutor(workers - 1) as pool:
+    with _single_threaded_blas(), ThreadPoolExecutor(workers - 1) as pool:
         others = [pool.submit(work) for _ in range(workers - 1)]
         try:
             work()

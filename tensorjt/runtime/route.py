@@ -9,6 +9,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import product
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -43,8 +44,9 @@ class Part(NamedTuple):
 
 
 def _is_on_host(options: Options) -> bool:
-    """Whether the work will run on the processor, as far as that can be known without JAX."""
-    if options.backend == "numpy":
+    """Whether the work will run on the processor. Without a plugin, JAX need not be asked."""
+    has_plugin = any(map(find_spec, ("jax_plugins", "libtpu")))
+    if options.backend == "numpy" or not has_plugin:
         return True
     from tensorjt.runtime.jax_layout import on_cpu
 
@@ -109,8 +111,11 @@ class Route:
         built = runners.values() or [self._build("dense", self.query.needs_logs)]
         return self.slice_count * min(runner.seconds(rows) for runner in built)
 
-    def runner(self, rows: int, redo: bool, credit: float = 0.0, climbs: bool = True) -> Runner:
-        """The fastest runner that has paid for itself. `credit` was spent on another route."""
+    def runner(self, rows: int, redo: bool, credit: float = 0.0, is_final: bool = True) -> Runner:
+        """The fastest runner that has paid for itself.
+
+        `credit` is time spent on another route. Only a final route is worth compiling.
+        """
         in_logs = redo or self.query.needs_logs
         runners, backend = self._runners[in_logs], self.options.backend
         if not runners:
@@ -119,30 +124,25 @@ class Route:
             runners[first] = self._build(first, in_logs)
         self._calls += not redo
         bonus = _REPEAT_BONUS if self._calls > 1 and backend != "jax" else 1
-        while True:
-            current = min(runners.values(), key=lambda runner: runner.seconds(rows))
-            gains = {}
-            for name, share, price in self._offers(runners, rows, redo) if climbs else ():
-                saving = (1 - share) * (current.seconds(rows) * self.slice_count + credit)
-                self._regret[in_logs, name] += saving
-                gains[name] = bonus * self._regret[in_logs, name] - price
-            best = max(gains, key=gains.__getitem__, default=None)
-            if best is None or gains[best] <= 0:
-                return current
+        seconds = min(runner.seconds(rows) for runner in runners.values()) * self.slice_count
+        gains = {}
+        for name, share, price in self._offers(runners, rows, is_final):
+            self._regret[in_logs, name] += (1 - share) * (seconds + credit)
+            gains[name] = bonus * self._regret[in_logs, name] - price
+        if gains and gains[best := max(gains, key=gains.__getitem__)] > 0:
             runners[best] = self._build(best, in_logs)
-            climbs = False
+        return min(runners.values(), key=lambda runner: runner.seconds(rows))
 
     def _offers(
-        self, built: dict[str, Runner], rows: int, redo: bool
+        self, built: dict[str, Runner], rows: int, is_final: bool
     ) -> Iterator[tuple[str, float, float]]:
         """Runners that would be faster: a name, the share of the time left, and a price."""
         backend, is_few = self.options.backend, rows < 4
-        if built.keys() == {"dense"} and (
-            is_few or backend == "numpy" or self.packing_seconds == 0
-        ):
+        is_packed = "circuit" in vars(self)
+        if built.keys() == {"dense"} and (is_few or backend == "numpy" or is_packed):
             yield "packed", 0.3, self.packing_seconds + self.program.seconds / 2
         name = "single" if is_few else "wide"
-        if backend != "numpy" and name not in built:
+        if backend != "numpy" and is_final and name not in built:
             importing = 0 if "jax" in sys.modules else _IMPORT_SECONDS
             yield name, 0.2, self.packing_seconds + importing + _COMPILE_SECONDS
 

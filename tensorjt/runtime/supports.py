@@ -62,6 +62,8 @@ class Supports:
             whole = self.intern(program.shapes[out], None)
             reached = self._reach(form, slots[left], slots[right], whole) if op != Op.DIVIDE else ()
             slots[out] = reached[0] if reached else slots[left]
+        if all(support.mask is None for support in self._interned.values()):
+            return
         for op, out, left, right, form in reversed(program.inward):
             if op == Op.DIVIDE:
                 slots[left] = slots[out]
