@@ -74,7 +74,8 @@ def _natural_order(name: str) -> list[str | int]:
 
 
 def _split(file: ds.ParquetFileFragment) -> Iterator[ds.ParquetFileFragment]:
-    waiting, rows = [], 0
+    waiting: list[int] = []
+    rows = 0
     for group in file.row_groups:
         if rows >= _PARTITION_ROWS:
             yield file.subset(row_group_ids=waiting)

@@ -44,9 +44,9 @@ class Stepper:
         while True:
             self._questions.clear()
             with jax.enable_x64(True):
-                updates, state = jax.block_until_ready(
-                    self._update(slope, self._state, self.scores, value=value, grad=slope)
-                )
+                arguments = slope, self._state, self.scores
+                updates, state = self._update(*arguments, value=value, grad=slope)
+            updates.block_until_ready()
             if not self._questions:
                 break
             # The later questions followed from a made-up answer.

@@ -51,8 +51,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         return most
 
     peak(40)  # Plans and imports are made once.
-    encoded = 35 * 2000 * (16 + 8)
-    assert peak(40) - peak(5) < encoded / 5
+    encoded = 60 * 2000 * (16 + 8)
+    assert peak(100) - peak(40) < encoded / 10
 
 
 @pytest.mark.usefixtures("small_pieces")
