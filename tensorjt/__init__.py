@@ -1,6 +1,8 @@
 """Exact inference in discrete Bayesian and Markov networks, compiled to batched einsums."""
 
-from tensorjt import cluster, draw
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tensorjt.cases import Codes, Jeffrey, Likelihood
 from tensorjt.errors import (
     EvidenceError,
@@ -15,7 +17,6 @@ from tensorjt.errors import (
     TooLargeError,
 )
 from tensorjt.formats import example, from_pgmpy, from_pyagrum, load, save, to_pgmpy, to_pyagrum
-from tensorjt.learning import Fit, Structure, fit
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, NoisyMax, NoisyOr
 from tensorjt.queries import Calibration, CompiledNetwork, compile
 from tensorjt.results import (
@@ -28,6 +29,20 @@ from tensorjt.results import (
     Samples,
     Sensitivities,
 )
+
+if TYPE_CHECKING:
+    from tensorjt import cluster, draw
+    from tensorjt.learning import Fit, Structure, fit
+else:
+
+    def __getattr__(name):
+        """Load these on first use: a small query is over in less time than they take."""
+        if name in ("cluster", "draw"):
+            return import_module(f"tensorjt.{name}")
+        if name in ("Fit", "Structure", "fit"):
+            return getattr(import_module("tensorjt.learning"), name)
+        raise AttributeError(f"module 'tensorjt' has no attribute {name!r}")
+
 
 __all__ = [
     "CPT",

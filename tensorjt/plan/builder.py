@@ -7,6 +7,7 @@ touches a result; it only tells which cases must be redone in log-space.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -141,7 +142,23 @@ class Builder:
         return adjoint
 
     def total(self, slots: Sequence[int]) -> int:
-        """The entrywise sum of slots with one shape, as a balanced tree."""
+        """The entrywise sum of slots with one shape."""
+        program, first = self.program, len(self.program.inputs)
+        groups: dict[object, list[int]] = defaultdict(list)
+        for slot in slots:
+            step = program.steps[slot - first] if slot >= first else None
+            shared = step and (program.is_shared(step.left), program.is_shared(step.right))
+            groups[step and (step.op, step.form, shared)].append(slot)
+        totals = []
+        for key, group in groups.items():
+            start = len(program.scopes)
+            totals.append(total := self._added(group))
+            if key and len(group) > 1:
+                steps = [program.steps[slot - first] for slot in group]
+                program.sums[total] = steps, list(range(start, total))
+        return self._added(totals)
+
+    def _added(self, slots: Sequence[int]) -> int:
         while len(slots) > 1:
             pairs = zip(slots[::2], slots[1::2], strict=False)
             sums = [self.step(Op.ADD, a, b, self.program.scopes[a]) for a, b in pairs]

@@ -69,7 +69,8 @@ class Output(NamedTuple):
 class Program:
     """Steps, and all that is needed to feed them and to read them.
 
-    The first slots are the constants `ZERO`, `ONE` and `FLOOR`; the problem's leaves follow.
+    The first slots are the constants `ZERO`, `ONE` and `FLOOR`; the problem's leaves follow, and
+    then the result of each step.
     """
 
     scopes: list[Scope] = field(default_factory=lambda: [()] * CONSTANTS)
@@ -84,6 +85,8 @@ class Program:
     """For a slot, an inward slot whose irrelevant entries are irrelevant in it too."""
     origins: dict[int, int] = field(default_factory=dict)
     """For a slot, an inward slot whose step has the same products."""
+    sums: dict[int, tuple[list[Step], list[int]]] = field(default_factory=dict)
+    """For a slot, the like steps whose results it adds up, and the partial sums on the way."""
     finish: int = 0
     """The first step that only prepares outputs."""
     checks: list[int] = field(default_factory=list)
@@ -94,6 +97,10 @@ class Program:
     result_size: int = 0
     only_possible_entries: bool = True
     """Whether the outputs depend only on entries that some possible assignment passes through."""
+
+    def is_shared(self, slot: int) -> bool:
+        """Whether a slot is an input that is the same for all cases."""
+        return slot < len(self.inputs) and not self.inputs[slot].per_case
 
     @cached_property
     def sizes(self) -> list[int]:

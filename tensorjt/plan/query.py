@@ -22,6 +22,8 @@ class Query(NamedTuple):
     kind: Kind = "beliefs"
     variables: Scope = ()
     tables: Scope = ()
+    ranked: bool = False
+    """Whether a `maximum` is wanted with its runners-up."""
 
     @property
     def is_traced_back(self) -> bool:

@@ -232,7 +232,7 @@ class CompiledNetwork:
         self,
         n: int,
         evidence: Evidence = None,
-        seed: int | np.random.Generator | None = 0,
+        seed: "int | np.random.Generator | None" = 0,
         *,
         carry: Carry = (),
     ) -> Samples:

@@ -7,6 +7,7 @@ import numpy as np
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import ZERO, Ints
 from tensorjt.runtime.circuit import Circuit
+from tensorjt.runtime.semirings import Array
 
 MOST_TERMS = 4
 """The terms that one instruction adds to each row. Longer sums take several instructions."""
@@ -24,8 +25,8 @@ class Kernel(NamedTuple):
     """Whether it adds to the previous instruction's result."""
 
 
-class Code(NamedTuple):
-    """The arrays of a bytecode. The buffer has a row for each live value and a column a case."""
+class Instructions(NamedTuple):
+    """What the loop reads. The buffer has a row for each live value and a column for each case."""
 
     kernels: Ints
     """For each instruction, its position among the kernels."""
@@ -35,6 +36,12 @@ class Code(NamedTuple):
     """For each instruction, the buffer row at which the one before it is stored; and the last."""
     left: Ints
     right: Ints
+
+
+class Code(NamedTuple):
+    """The arrays of a bytecode."""
+
+    instructions: Instructions
     weights: Ints
     """The entries of the shared vector that weighted instructions index."""
     lifted: Ints
@@ -101,19 +108,19 @@ class Bytecode:
         self.scratch = scratch
         self.before_crown = int(pieces[:early].sum())
         """The instructions that run before the crown."""
-        arrays = Code(
-            kernel_of,
-            np.cumsum(terms) - terms,
-            np.concatenate([[scratch], starts[owner]]),
-            left,
-            row_of.take(right),
-            circuit.shared_index,
-            circuit.shared_index[lifted],
-            circuit.case_index,
-            row_of[circuit.exports],
-            row_of[circuit.results],
-        )
-        self.code = Code(*(np.asarray(array, np.int32).view(np.uint32) for array in arrays))
+        targets = np.concatenate([[scratch], starts[owner]])
+        loop = kernel_of, np.cumsum(terms) - terms, targets, left, row_of.take(right)
+        inputs = circuit.shared_index, circuit.shared_index[lifted], circuit.case_index
+        outputs = row_of[circuit.exports], row_of[circuit.results]
+        self.code = Code(Instructions(*map(_unsigned, loop)), *map(_unsigned, inputs + outputs))
+
+    def __len__(self) -> int:
+        return len(self.code.instructions.kernels)
+
+
+def _unsigned(indices: Ints) -> Array:
+    """XLA clamps every index, and these need it at one end only."""
+    return np.asarray(indices, np.int32).view(np.uint32)
 
 
 def _blocks(groups: Ints, counts: Ints, width: int) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ by depth, they all become the same operation, a sum of products of gathered rows
 to start or to compile a program no longer grows with its steps, and no axis is ever transposed.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,8 @@ class Circuit:
             program, self._supports, min(budget // _ENTRIES_PER_TERM, _MAX_TERMS), self.narrows
         )
         self.crown_seconds = sum(crown_seconds(step.form, self.narrows) for step in dense)
+        self._sums: list[tuple[Terms, _Use, list[Step]]] = []
+        self._fused = self._fusable() if not dense and self._supports.are_whole else {}
         imports = self._pack_around(dense)
         self.crown = DenseSteps(program, dense, imports)
         self._number_values(imports)
@@ -96,12 +98,33 @@ class Circuit:
                 self._pack(step, after)
         return imports
 
+    def _fusable(self) -> dict[int, list[Step]]:
+        """For each sum over a tied table, its products; and none for the slots that it spares."""
+        fused: dict[int, list[Step]] = {}
+        read = Counter(slot for step in self.program.steps for slot in (step.left, step.right))
+        for total, (steps, partial) in self.program.sums.items():
+            if all(step.op == Op.SUM and read[step.out] == 1 for step in steps):
+                fused |= {slot: [] for slot in (*partial, *(step.out for step in steps))}
+                fused[total] = steps
+        return fused
+
+    def _pack_sum(self, out: int, steps: list[Step], after: int) -> None:
+        """One row for each entry of the table, with the terms of all its uses."""
+        op, _, left, right, form = steps[0]
+        self._support[out] = whole = self._limit(out)
+        terms, _ = terms_of(op, form, self._support[left], self._support[right], whole)
+        level = 1 + max(after, *(self._level[slot] for s in steps for slot in (s.left, s.right)))
+        self._sums.append((terms, _Use(out, left, right, level), steps))
+        self._level[out], self._depth = level, max(self._depth, level)
+
     def _limit(self, slot: int) -> Support:
         known = self._supports.slots.get(self.program.twins.get(slot, slot))
         return known or self._supports.intern(self.program.shapes[slot], None)
 
     def _pack(self, step: Step, after: int) -> None:
         op, out, left, right, form = step
+        if out in self._fused:
+            return self._pack_sum(out, self._fused[out], after) if self._fused[out] else None
         key = op, form, self._support[left], self._support[right], self._limit(out)
         if key not in self._known:
             terms, kept = terms_of(*key)
@@ -113,12 +136,11 @@ class Circuit:
             self._known[key] = terms.split() or (terms,), support
         stages, self._support[out] = self._known[key]
         level = max(self._level[left], self._level[right], after)
-        inputs = self.program.inputs
         for terms in stages:
             result, level = out, level + 1
             if terms is not stages[-1]:
                 result = self._spare_slot = self._spare_slot + 1
-            swap = op <= Op.MAX and right < len(inputs) and not inputs[right].per_case
+            swap = op <= Op.MAX and self.program.is_shared(right)
             self._uses[terms, op, swap].append(_Use(result, left, right, level))
             left, right = ONE, result
         self._level[out], self._depth = level, max(self._depth, level)
@@ -145,20 +167,31 @@ class Circuit:
 
     def _write_rows(self) -> None:
         first, count = self._first, self.first_row
-        groups = [(key, np.array(uses, np.int32)) for key, uses in self._uses.items()]
-        for (terms, _, _), uses in groups:
-            first[uses[:, 0]] = count + len(terms.counts) * np.arange(len(uses))
-            count += len(terms.counts) * len(uses)
+        # Operands are on axes (uses, steps added up in each).
+        groups = []
+        for key, own in self._uses.items():
+            uses = np.array(own, np.int32)
+            groups.append((*key, uses[:, 0], uses[:, 1:2], uses[:, 2:3], uses[:, 3]))
+        for terms, (out, _, right, level), steps in self._sums:
+            operands = np.array([[[step.left for step in steps]], [[step.right for step in steps]]])
+            swap = self.program.is_shared(right)
+            groups.append((terms, Op.SUM, swap, np.array([out]), *operands, np.array([level])))
+        for terms, _, _, outs, *_ in groups:
+            first[outs] = count + len(terms.counts) * np.arange(len(outs))
+            count += len(terms.counts) * len(outs)
         values, ops, levels, counts, lefts, rights = [], [], [], [], [], []
-        for (terms, op, swap), uses in groups:
-            pair = [first[uses[:, 1], None] + terms.left, first[uses[:, 2], None] + terms.right]
+        for terms, op, swap, outs, a, b, own_levels in groups:
+            pair = [
+                first[a][:, None] + terms.left[:, None],
+                first[b][:, None] + terms.right[:, None],
+            ]
             if op == Op.ADD:
                 pair[0][:, terms.left < 0] = pair[1][:, terms.right < 0] = ZERO
-            values.append((first[uses[:, 0], None] + terms.rows).ravel())
+            values.append((first[outs, None] + terms.rows).ravel())
             lefts.append(pair[swap].ravel())
             rights.append(pair[not swap].ravel())
-            counts.append(np.tile(terms.counts, len(uses)))
-            levels.append(np.repeat(uses[:, 3], len(terms.counts)))
+            counts.append(np.tile(terms.counts * a.shape[1], len(outs)))
+            levels.append(np.repeat(own_levels, len(terms.counts)))
             ops.append(np.full(len(counts[-1]), op, np.int32))
         self.ops, self.levels, self.counts = _joined(ops), _joined(levels), _joined(counts)
         self.values, self.left, self.right = _joined(values), _joined(lefts), _joined(rights)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from tensorjt.runtime.bytecode import Bytecode, Code, Kernel
+from tensorjt.runtime.bytecode import Bytecode, Code, Instructions, Kernel
 from tensorjt.runtime.jax_layout import on_cpu
 from tensorjt.runtime.semirings import Array, Semiring
 
@@ -38,6 +39,26 @@ def take(array: Array, index: Array) -> Array:
     return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def as_one_kernel(loop: Callable[..., Array], state: Array, *arrays: Any) -> Array:
+    """Run `loop(zero, state, *arrays)`, of entrywise steps and gathers, as one native function.
+
+    The attributes are those that XLA gives small loops on a CPU. Without them, each turn is several
+    calls from its runtime, and each call may be split among threads at a great loss.
+
+    XLA aborts the process if such a function has an argument that it does not use. So `loop` must
+    count from `zero`, which is computed from every argument in a way that XLA cannot see through.
+    """
+    if not on_cpu():
+        return loop(np.int32(0), state, *arrays)
+
+    def anchored(zero: Array, *arguments: Any) -> Array:
+        probes = [(leaf.ravel()[0] > 0).astype(np.int32) for leaf in jax.tree.leaves(arguments)]
+        return loop(zero * sum(probes), *arguments)
+
+    result = jax.jit(anchored)(*lax.optimization_barrier((np.int32(0), state, *arrays)))
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+
 def run_tile(
     bytecode: Bytecode,
     code: Code,
@@ -55,9 +76,15 @@ def run_tile(
     buffer = store(buffer, lifted, 0)
     if len(code.cases):
         buffer = store(buffer, take(cases, code.cases), len(code.lifted))
-    run = partial(_run, bytecode, code, semiring, take(shared, code.weights))
+    is_weighted = any(kernel.is_weighted for kernel in bytecode.kernels)
+    weights = take(shared, code.weights) if is_weighted else None
+
+    def run(buffer: Array, start: int, stop: int) -> Array:
+        loop = partial(_loop, bytecode, semiring, start, stop)
+        return as_one_kernel(loop, buffer, code.instructions, weights) if start < stop else buffer
+
     if not circuit.crown.steps:
-        buffer = run(buffer, 0, len(code.kernels))
+        buffer = run(buffer, 0, len(bytecode))
         return buffer, take(buffer, code.results)
 
     buffer = run(buffer, 0, bytecode.before_crown)
@@ -80,7 +107,7 @@ def run_tile(
     else:
         imports = crown(cases, exports)
     buffer = store(buffer, imports, bytecode.first_import)
-    buffer = run(buffer, bytecode.before_crown, len(code.kernels))
+    buffer = run(buffer, bytecode.before_crown, len(bytecode))
     return buffer, take(buffer, code.results)
 
 
@@ -99,18 +126,16 @@ def _callback(function: Callable[..., Array], shape: Array, *arrays: Array) -> A
     return lax.bitcast_convert_type(jax.pure_callback(on_bytes, raw_shape, *raw), shape.dtype)
 
 
-def _run(
+def _loop(
     bytecode: Bytecode,
-    code: Code,
     semiring: Semiring,
-    weights: Array,
-    buffer: Array,
     start: int,
     stop: int,
+    zero: Array,
+    buffer: Array,
+    code: Instructions,
+    weights: Array | None,
 ) -> Array:
-    if start == stop:
-        return buffer
-
     def branch(kernel: Kernel) -> Callable[[Array, Array], Array]:
         def compute(buffer: Array, at: Array) -> Array:
             line = window(code.lines, at, 1)[0]
@@ -135,13 +160,6 @@ def _run(
         buffer = store(buffer, previous, target)
         return buffer, lax.switch(window(code.kernels, at, 1)[0], branches, buffer, at)
 
-    def loop(buffer: Array) -> Array:
-        blank = jnp.zeros((bytecode.width, buffer.shape[1]), buffer.dtype)
-        buffer, last = lax.fori_loop(start, stop, turn, (buffer, blank))
-        return store(buffer, last, window(code.targets, stop, 1)[0])
-
-    if not on_cpu():
-        return loop(buffer)
-    # XLA's own mark for a loop that becomes one native function. Without it, each instruction
-    # is several calls from its runtime, and may be split among threads at a great loss.
-    return set_xla_metadata(jax.jit(loop)(buffer), xla_cpu_small_call="true", inlineable="false")
+    blank = jnp.zeros((bytecode.width, buffer.shape[1]), buffer.dtype)
+    buffer, last = lax.fori_loop(zero + start, np.int32(stop), turn, (buffer, blank))
+    return store(buffer, last, window(code.targets, stop, 1)[0])

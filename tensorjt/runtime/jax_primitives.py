@@ -21,7 +21,7 @@ from tensorjt.graph import Scope
 from tensorjt.plan.query import Query
 from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.jax_machine import our_settings, take
-from tensorjt.runtime.jax_traceback import trace_back
+from tensorjt.runtime.jax_traceback import Script, trace_back
 from tensorjt.runtime.jax_traced import Spec, Tile, Traced
 from tensorjt.runtime.semirings import Array
 from tensorjt.runtime.traceback import choices_of
@@ -95,12 +95,12 @@ def _compute_assignment(
     visible = function.family.graph.visible
     query = Query("sample") if uniforms else Query("maximum", tuple(range(visible)))
     traced = function.family.traced(Spec(query, function.per_case, cases.dtype.name))
-    choices, variables = choices_of(traced.program, query), len(traced.problem.cards)
+    script, variables = Script.of(choices_of(traced.program, query)), len(traced.problem.cards)
 
     def each(tile: Tile) -> tuple[Array, Array]:
         log_z, logs = tile.in_logs()
         own = [take(u.T, (tile.start + jnp.arange(len(log_z))) % u.shape[1]).T for u in uniforms]
-        return log_z, trace_back(choices, logs, variables, *own)
+        return log_z, trace_back(script, logs, jnp.arange(len(logs)), variables, *own)
 
     log_z, states = traced.tiled(shared, cases, each)
     return [jnp.where(log_z > -jnp.inf, states[:visible], -1)]

@@ -1,5 +1,6 @@
 """Running a program as one jitted function, with the tables and the evidence as arguments."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,18 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tensorjt.plan.cost import packed_seconds
+from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.bytecode import Bytecode, Code
+from tensorjt.runtime.bytecode import Bytecode
 from tensorjt.runtime.circuit import Circuit
 from tensorjt.runtime.jax_layout import case_entries, layout, on_cpu
-from tensorjt.runtime.jax_machine import our_settings, run_tile, store, window
+from tensorjt.runtime.jax_machine import our_settings, run_tile, store, take, window
+from tensorjt.runtime.jax_traceback import Script, trace_back
 from tensorjt.runtime.machine import cores
-from tensorjt.runtime.runner import Inputs, Runner, Wiring, code_type
+from tensorjt.runtime.runner import Inputs, Runner, Wiring, code_type, output_rows
 from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.traceback import Choice
 
 _CALL_SECONDS = 6e-5
 _BLOCK_BYTES = {True: 2**21, False: 2**29}
@@ -42,15 +46,18 @@ class JitRunner(Runner):
     def __init__(
         self,
         circuit: Circuit,
-        tables: Tables,
+        problem: Problem,
         wiring: Wiring,
         dtype: str,
         in_logs: bool,
         budget: int,
         single: bool,
+        choices: Sequence[Choice] | None,
     ) -> None:
         super().__init__(circuit.program, dtype, in_logs)
-        self.kept = circuit.kept
+        self.kept, self.decodes = circuit.kept, choices is not None
+        tables, checks = problem.tables, len(self.program.checks)
+        self._rows = checks + len(problem.cards) if self.decodes else len(circuit.results)
         devices = jax.local_devices()[: 1 if single else None]
         crown = self.program.peak_entries if circuit.crown.steps else 0
         held = case_entries(circuit) + tables.evidence_starts[-1]
@@ -64,7 +71,7 @@ class JitRunner(Runner):
         self.lanes, width = layout(circuit, self.dtype.itemsize, 1 if single else max(fits // 2, 1))
         self.bytecode = Bytecode(circuit, width)
         self._tile_seconds = self._estimate(circuit)
-        row_bytes = self.dtype.itemsize * max(len(circuit.results), tables.evidence_starts[-1], 1)
+        row_bytes = self.dtype.itemsize * max(self._rows, tables.evidence_starts[-1], 1)
         tiles = min(
             min(_BLOCK_BYTES[on_cpu()], budget // 2) // (row_bytes * self.lanes),
             int(_BLOCK_SECONDS / self._tile_seconds) if on_cpu() else 64,
@@ -74,7 +81,11 @@ class JitRunner(Runner):
         self._mesh = Mesh(np.array(devices), ("cases",))
         self._buffers: list[Array] = []
         with our_settings():
-            self._code = self._put(self.bytecode.code)
+            way_back = None
+            if choices is not None:
+                rows = self.bytecode.code.results[checks:][output_rows(self.program, circuit.kept)]
+                way_back = Script.of(choices), rows.view(np.int32)
+            self._code = self._put((self.bytecode.code, way_back))
             shape = tables.evidence_starts[-1], self.block
             self._no_likelihoods = self._put(np.zeros(shape, self.dtype), None, "cases")
             self._blank_codes = np.full((self.block, tables.graph.visible), -1, code_type(tables))
@@ -86,10 +97,12 @@ class JitRunner(Runner):
             self._executable = self.lowered.compile(_CPU_OPTIONS if on_cpu() else None)
 
     def _estimate(self, circuit: Circuit) -> float:
-        code = self.bytecode.code
-        packed = packed_seconds(code.left.size, len(code.kernels) * self.bytecode.width)
+        bytecode = self.bytecode
+        packed = packed_seconds(
+            bytecode.code.instructions.left.size, len(bytecode) * bytecode.width
+        )
         crown = circuit.crown_seconds
-        work = packed * (self.lanes + 3) + crown * self.lanes + 1.5e-7 * len(code.kernels)
+        work = packed * (self.lanes + 3) + crown * self.lanes + 1.5e-7 * len(bytecode)
         is_slow = self.semiring.is_log and Op.MAX not in circuit.ops
         return 1e-6 + work * (_LOG_SLOWDOWN if is_slow else 1)
 
@@ -106,9 +119,9 @@ class JitRunner(Runner):
         lanes, bytecode = self.lanes, self.bytecode
 
         def run_block(
-            buffer: Array, code: Code, inputs: Inputs, codes: Array, likelihoods: Array, job: Array
+            buffer: Array, arrays: Any, inputs: Inputs, codes: Array, likelihoods: Array, job: Array
         ) -> tuple[Array, Array]:
-            tiles, has_likelihoods = job
+            (code, way_back), (tiles, has_likelihoods) = arrays, job
 
             def tile(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
                 buffer, results = state
@@ -120,9 +133,13 @@ class JitRunner(Runner):
                     lambda: evidence(None),
                 )
                 buffer, rows = run_tile(bytecode, code, semiring, buffer, inputs.shared, cases)
+                if way_back is not None:
+                    checks = take(buffer, code.results[: len(self.program.checks)])
+                    states = trace_back(way_back[0], buffer, way_back[1], self._rows - len(checks))
+                    rows = jnp.concatenate([checks, states.astype(checks.dtype)])
                 return buffer, store(results, rows, start, axis=1)
 
-            results = jnp.zeros((len(code.results), self._per_device), self.dtype)
+            results = jnp.zeros((self._rows, self._per_device), self.dtype)
             return lax.fori_loop(jnp.int32(0), tiles, tile, (buffer, results))
 
         whole, rows, columns = PartitionSpec(), PartitionSpec("cases"), PartitionSpec(None, "cases")
@@ -162,5 +179,5 @@ class JitRunner(Runner):
 
     def seconds(self, rows: int) -> float:
         blocks, tiles = -(-rows // self.block), -(-rows // self.lanes)
-        calls = blocks * (_CALL_SECONDS + 1e-9 * self.block * len(self.bytecode.code.results))
+        calls = blocks * (_CALL_SECONDS + 1e-9 * self.block * self._rows)
         return (calls + tiles * self._tile_seconds) / min(blocks, self.workers)

@@ -1,74 +1,124 @@
-"""A traceback that JAX can trace. Choices of similar size share one `scan`."""
+"""A traceback that JAX can trace: loops over flat tables, so its size does not depend on the plan."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tensorjt.runtime.jax_machine import take
-from tensorjt.runtime.semirings import Array
+from tensorjt.plan.program import Op
+from tensorjt.runtime.jax_machine import as_one_kernel, store, take, window
+from tensorjt.runtime.semirings import Array, Log
 from tensorjt.runtime.terms import strides
-from tensorjt.runtime.traceback import Choice
-
-_SMALL_CHOICE = 64
+from tensorjt.runtime.traceback import TIE, Choice
 
 
-class _Padded(NamedTuple):
-    """Choices as arrays, with an axis over them first. Padding is a variable past the real ones."""
+class _Lists(NamedTuple):
+    """A list of records for each choice, end to end."""
 
-    number: Array
-    given: Array
-    strides: Array
-    offsets: Array
-    is_option: Array
-    picked: Array
-    divisors: Array
-    dims: Array
+    bounds: Array
+    records: Array
+
+    @classmethod
+    def of(cls, lists: Iterable[Array], fields: int) -> "_Lists":
+        arrays = [np.reshape(each, (-1, fields)) for each in lists]
+        records = np.concatenate(
+            [*arrays, np.zeros((1, fields), int)], dtype=np.int32, casting="unsafe"
+        )
+        return cls(np.cumsum([0, *map(len, arrays)], dtype=np.int32), records)
+
+    def fold(self, choice: Array, step: Callable[..., Array], state: Array) -> Array:
+        """Apply `step(state, position in the list, *fields)` for each of a choice's records."""
+        start, stop = window(self.bounds, choice, 2)
+
+        def turn(at: Array, state: Array) -> Array:
+            return step(state, at - start, *window(self.records, at, 1)[0])
+
+        return lax.fori_loop(start, stop, turn, state)
 
 
-def _padded(choices: list[tuple[int, Choice]], spare: int) -> _Padded:
-    def table(rows: list[Sequence[int]] | list[list[int]], fill: int) -> Array:
-        width = max(1, *map(len, rows))
-        return np.array([[*row, *[fill] * (width - len(row))] for row in rows], np.int32)
+class Script(NamedTuple):
+    """The choices as arrays."""
 
-    numbers, own = zip(*choices, strict=True)
-    moves = [[[c.operands[i].strides.get(v, 0) for v in c.given] for c in own] for i in (0, 1)]
-    offsets = [[c.operands[i].offsets.tolist() for c in own] for i in (0, 1)]
-    divisors = [sorted(strides(tuple(range(len(c.dims))), c.dims).values())[::-1] for c in own]
-    return _Padded(
-        np.array(numbers, np.int32),
-        table([list(c.given) for c in own], spare),
-        np.stack([table(rows, 0) for rows in moves], axis=1),
-        np.stack([table(rows, 0) for rows in offsets], axis=1),
-        table([[1] * c.options for c in own], 0) > 0,
-        table([c.variables for c in own], spare),
-        table(divisors, 1),
-        table([c.dims for c in own], 1),
-    )
+    given: _Lists
+    """A variable, and how far it moves each operand."""
+    options: _Lists
+    """An offset into each operand."""
+    picked: _Lists
+    """A variable, its stride among the options, and its cardinality."""
+
+    @classmethod
+    def of(cls, choices: Sequence[Choice]) -> "Script":
+        """Flatten the choices."""
+        given = (
+            [[v, *(o.strides.get(v, 0) for o in c.operands)] for v in c.given] for c in choices
+        )
+        options = (np.stack([operand.offsets for operand in c.operands], axis=1) for c in choices)
+        picked = (
+            [[c.variables[axis], step, c.dims[axis]] for axis, step in _strides(c)] for c in choices
+        )
+        return cls(_Lists.of(given, 3), _Lists.of(options, 2), _Lists.of(picked, 3))
+
+
+def _strides(choice: Choice) -> Iterable[tuple[int, int]]:
+    return strides(tuple(range(len(choice.dims))), choice.dims).items()
 
 
 def trace_back(
-    choices: Sequence[Choice], logs: Array, variables: int, uniforms: Array | None = None
+    script: Script, logs: Array, row_of: Array, variables: int, uniforms: Array | None = None
 ) -> Array:
-    """States on axes (variables, cases): the best or, with a row of uniforms a choice, a draw."""
-    cases = np.arange(logs.shape[1], dtype=np.int32)
+    """States on axes (variables, cases): the best or, with a row of uniforms a choice, a draw.
 
-    def choose(states: Array, choice: _Padded) -> tuple[Array, None]:
-        moves = (choice.strides[:, :, None] * take(states, choice.given)[None]).sum(axis=1)
-        weights = logs[choice.offsets[:, :, None] + moves[:, None], cases].sum(axis=0)
-        weights = jnp.where(choice.is_option[:, None], weights, -np.inf)
+    `row_of` gives the row of `logs` for each entry of the program's outputs.
+    """
+    states = jnp.zeros((variables, logs.shape[1]), np.int32)
+    if len(script.given.bounds) == 1:
+        return states
+    return as_one_kernel(_walk, states, script, logs, row_of, uniforms)
+
+
+def _walk(
+    zero: Array, states: Array, script: Script, logs: Array, row_of: Array, uniforms: Array | None
+) -> Array:
+    lanes = logs.shape[1]
+    zeros, nothing = jnp.zeros(lanes, np.int32), jnp.full(lanes, -np.inf, logs.dtype)
+
+    def choose(choice: Array, states: Array) -> Array:
+        def move(moves: Array, _: Array, variable: Array, *steps: Array) -> Array:
+            state = window(states, variable, 1)[0]
+            return tuple(total + step * state for total, step in zip(moves, steps, strict=True))
+
+        moves = script.given.fold(choice, move, (zeros, zeros))
+
+        def weight(offsets: Sequence[Array]) -> Array:
+            rows = (take(row_of, at + by) for at, by in zip(offsets, moves, strict=True))
+            first, second = (take(logs.ravel(), row * lanes + jnp.arange(lanes)) for row in rows)
+            return first + second
+
+        def keep_best(best: Array, option: Array, *offsets: Array) -> Array:
+            is_better = (own := weight(offsets)) > best[0] + TIE
+            return jnp.where(is_better, own, best[0]), jnp.where(is_better, option, best[1])
+
+        def add(total: Array, _: Array, *offsets: Array) -> Array:
+            return Log(jnp).fold(Op.SUM, [total, weight(offsets)])
+
         if uniforms is None:
-            option = weights.argmax(axis=0)
+            _, option = script.options.fold(choice, keep_best, (nothing, zeros))
         else:
-            sums = jnp.exp(weights - weights.max(axis=0)).cumsum(axis=0)
-            option = (sums <= uniforms[choice.number] * sums[-1]).sum(axis=0)
-        picked = option.astype(np.int32)[None] // choice.divisors[:, None] % choice.dims[:, None]
-        return states.at[choice.picked].set(picked), None
+            total = script.options.fold(choice, add, nothing)
 
-    states = jnp.zeros((variables + 1, len(cases)), np.int32)
-    for _, alike in groupby(enumerate(choices), lambda each: max(each[1].options, _SMALL_CHOICE)):
-        states, _ = lax.scan(choose, states, _padded(list(alike), variables))
-    return states[:variables]
+            def spend(state: Array, option: Array, *offsets: Array) -> Array:
+                left, own = state[0], weight(offsets)
+                is_reached = (left >= 0) & (own > -np.inf)
+                return left - jnp.exp(own - total), jnp.where(is_reached, option, state[1])
+
+            drawn = window(uniforms, choice, 1)[0].astype(logs.dtype)
+            _, option = script.options.fold(choice, spend, (drawn, zeros))
+
+        def pick(states: Array, _: Array, variable: Array, step: Array, card: Array) -> Array:
+            return store(states, lax.rem(lax.div(option, step), card)[None], variable)
+
+        return script.picked.fold(choice, pick, states)
+
+    return lax.fori_loop(zero, np.int32(len(script.given.bounds) - 1), choose, states)

@@ -21,7 +21,7 @@ from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints
 from tensorjt.runtime.bytecode import Bytecode
 from tensorjt.runtime.circuit import Circuit
 from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.jax_layout import case_entries, layout, on_cpu
+from tensorjt.runtime.jax_layout import case_entries, layout
 from tensorjt.runtime.jax_machine import run_tile, store, take, window
 from tensorjt.runtime.runner import Wiring
 from tensorjt.runtime.semirings import Array, Linear, Log, Semiring, trusted
@@ -169,8 +169,7 @@ class Tile:
     def _run(self, semiring: Semiring, buffer: Array) -> tuple[Array, Array, Array]:
         shared = self.shared_logs if semiring.is_log else self.shared_values
         shared, cases = shared.astype(buffer.dtype), self.case_logs.astype(buffer.dtype)
-        # XLA aborts the process if it can move a constant into the loop's native function.
-        cases, code = semiring.from_logs(cases), lax.optimization_barrier(self.bytecode.code)
+        cases, code = semiring.from_logs(cases), self.bytecode.code
         buffer, results = run_tile(self.bytecode, code, semiring, buffer, shared, cases)
         checks = len(self.bytecode.circuit.program.checks)
         return buffer, results[:checks], results[checks:]

@@ -16,12 +16,8 @@ from tensorjt.plan.tables import Ints, Tables
 from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.runner import code_type
 from tensorjt.runtime.sweep import Block, sweep
-from tensorjt.runtime.traceback import Choice
+from tensorjt.runtime.traceback import TIE, Choice
 from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
-
-# Scores this close are tied, and the first option wins. Otherwise rounding, which differs between
-# backends, would decide.
-_TIE = 2.0**-36
 
 
 def most_probable(
@@ -36,7 +32,11 @@ def most_probable(
 
     def read(block: Block) -> None:
         choices, count = block.route.choices, len(block.log_z)
-        size = max(MAX_WEIGHTS // (k * max((c.options for c in choices), default=1)), 1)
+        size = (
+            count
+            if block.runner.decodes
+            else max(MAX_WEIGHTS // (k * max((c.options for c in choices), default=1)), 1)
+        )
         best: tuple[Floats, Ints] | None = None
         for outcome in block:
             scores = np.empty((k, count))
@@ -44,7 +44,13 @@ def most_probable(
             for start in range(0, count, size):
                 cases = np.arange(start, min(start + size, count))
                 walk, piece = Walk(block, outcome, np.tile(cases, k)), slice(start, start + size)
-                lost = _beam(walk, choices, k) if k > 1 else _greedy(walk, choices)
+                lost: Floats | float = 0.0
+                if block.runner.decodes:
+                    walk.states = dict(enumerate(outcome.values.astype(np.int32)))
+                elif k > 1:
+                    lost = _beam(walk, choices, k)
+                else:
+                    _greedy(walk, choices)
                 scores[:, piece] = outcome.log_z[piece] - lost
                 for position, variable in enumerate(variables):
                     own = walk.codes(variable)
@@ -54,17 +60,16 @@ def most_probable(
         gaps[:, block.rows] = np.where(best[0] > -np.inf, best[0] - block.log_z, -np.inf)
         codes[:, :, block.rows] = best[1]
 
-    scores = sweep(engine, tables, Query("maximum", variables), batch, read) + gaps
+    scores = sweep(engine, tables, Query("maximum", variables, ranked=k > 1), batch, read) + gaps
     if scores.min(initial=0) == -np.inf:
         codes[:, scores == -np.inf] = -1
     return scores, codes
 
 
-def _greedy(walk: Walk, choices: Sequence[Choice]) -> float:
+def _greedy(walk: Walk, choices: Sequence[Choice]) -> None:
     for choice in choices:
         weights = walk.weights(choice)
-        walk.pick(choice, (weights >= weights.max(axis=0) - _TIE).argmax(axis=0))
-    return 0.0
+        walk.pick(choice, (weights >= weights.max(axis=0) - TIE).argmax(axis=0))
 
 
 def _beam(walk: Walk, choices: Sequence[Choice], k: int) -> Floats:
@@ -95,7 +100,7 @@ def _beam(walk: Walk, choices: Sequence[Choice], k: int) -> Floats:
 
 
 def _least(values: Floats, k: int) -> Ints:
-    return np.argsort(np.round(values / _TIE), axis=0, kind="stable")[:k]
+    return np.argsort(np.round(values / TIE), axis=0, kind="stable")[:k]
 
 
 def _merged(first: tuple[Floats, Ints], second: tuple[Floats, Ints]) -> tuple[Floats, Ints]:

@@ -70,7 +70,7 @@ def expected_counts(
         own = weights[block.rows]
         if not used.all():
             values, own = values[:, used], own[used]
-        sums = np.bincount(positions, np.einsum("ec,c->e", values, own), size)
+        sums = np.bincount(positions, values @ own, size)
         with lock:
             counts[:] += sums
 

@@ -154,8 +154,17 @@ class Route:
             return PackedRunner(self.circuit, dtype, in_logs, budget)
         from tensorjt.runtime.jax_runner import JitRunner
 
-        tables, single = self.problem.tables, name == "single"
-        return JitRunner(self.circuit, tables, self._wiring, dtype, in_logs, budget, single)
+        choices = self.choices if self.query.kind == "maximum" and not self.query.ranked else None
+        return JitRunner(
+            self.circuit,
+            self._first,
+            self._wiring,
+            dtype,
+            in_logs,
+            budget,
+            name == "single",
+            choices,
+        )
 
     def parts(self, runner: Runner, tables: Tables) -> Callable[[], Iterator[Part]]:
         """A way to go through the slices, for any number of blocks."""

@@ -1,6 +1,7 @@
 """What every way of running a program has in common."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,8 @@ class Runner(ABC):
     """The cases that are computed together, so that fewer take as long."""
     workers: int = 1
     """The calls that may run at a time."""
+    decodes: bool = False
+    """Whether it returns, in place of the outputs, each variable's state in the maximum."""
     kept: Ints | None = None
     """The entries of the outputs that are returned, the rest being zero; None for all."""
 
@@ -77,6 +80,11 @@ class Runner(ABC):
         shared = self.semiring.from_logs(logs).astype(self.dtype)
         return Inputs(shared, wiring.cases, variables, states)
 
+    @cached_property
+    def row_of(self) -> Ints | None:
+        """For a traceback, the row of each output entry. Those left out get the first: zero."""
+        return None if self.kept is None else output_rows(self.program, self.kept)
+
     @abstractmethod
     def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
         """The checks and the outputs, in this runner's semiring, on axes (entries, cases)."""
@@ -84,6 +92,13 @@ class Runner(ABC):
     @abstractmethod
     def seconds(self, rows: int) -> float:
         """An estimate for a batch."""
+
+
+def output_rows(program: Program, kept: Ints) -> Ints:
+    """The inverse of `kept`."""
+    rows = np.zeros(sum(program.sizes[output.slot] for output in program.outputs), np.int32)
+    rows[kept] = np.arange(len(kept))
+    return rows
 
 
 def code_type(tables: Tables) -> np.dtype[Any]:

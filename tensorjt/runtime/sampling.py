@@ -16,12 +16,12 @@ from tensorjt.runtime.sweep import Block, sweep
 from tensorjt.runtime.traceback import Choice
 from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
 
-_FORWARD_DRAWS = 2**14
+_FORWARD_DRAWS = 2**15
 _MANY_OPTIONS = 8
 
 
 def sample(
-    engine: Engine, tables: Tables, batch: Batch, draws: int, generator: np.random.Generator
+    engine: Engine, tables: Tables, batch: Batch, draws: int, generator: "np.random.Generator"
 ) -> tuple[Floats, Ints]:
     """ln Z, and codes on axes (variables, cases, draws), which are -1 where Z is zero."""
     graph = tables.graph
@@ -99,9 +99,12 @@ def _invert(cumulative: Floats, rows: Ints | int, uniforms: Floats) -> Ints:
     width, flat = cumulative.shape[1], cumulative.ravel()
     positions, step = rows * width, width
     while step := step // 2:
-        passed = uniforms >= flat[step - 1 :].take(positions)
-        positions = positions + (passed * step if step > 1 else passed)
-    return np.asarray(positions & width - 1)
+        passed = uniforms >= flat[step - 1 :].take(positions, mode="clip")
+        positions += (
+            passed * np.min_scalar_type(step).type(step) if np.ndim(positions) else passed * step
+        )
+    positions &= width - 1
+    return np.asarray(positions)
 
 
 def _sample_forward(tables: Tables, factors: Sequence[int], codes: Ints, seed: int) -> None:
@@ -114,7 +117,7 @@ def _sample_forward(tables: Tables, factors: Sequence[int], codes: Ints, seed: i
     }
 
     def fill(start: int) -> None:
-        generator = np.random.default_rng([seed, start])
+        generator = np.random.Generator(np.random.SFC64([seed, start]))
         states = dict(enumerate(codes[:, start : start + _FORWARD_DRAWS]))
         uniforms = np.empty(len(states[0]))
         for factor in factors:

@@ -58,11 +58,12 @@ class Supports:
         slots = self.slots
         for slot, leaf in enumerate(problem.leaves, CONSTANTS):
             slots[slot] = self.intern(program.shapes[slot], problem.mask(leaf))
+        self.are_whole = all(support.mask is None for support in slots.values())
         for op, out, left, right, form in program.inward:
             whole = self.intern(program.shapes[out], None)
             reached = self._reach(form, slots[left], slots[right], whole) if op != Op.DIVIDE else ()
             slots[out] = reached[0] if reached else slots[left]
-        if all(support.mask is None for support in self._interned.values()):
+        if self.are_whole:
             return
         for op, out, left, right, form in reversed(program.inward):
             if op == Op.DIVIDE:

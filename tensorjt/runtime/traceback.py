@@ -12,6 +12,10 @@ from tensorjt.plan.schedules import choice_steps
 from tensorjt.plan.tables import Ints
 from tensorjt.runtime.terms import offsets, strides
 
+# Scores this close are tied, and the first option wins. Otherwise rounding, which differs between
+# backends, would decide.
+TIE = 2.0**-36
+
 
 class Operand(NamedTuple):
     """How to find an operand's entries among a program's outputs."""

@@ -1,20 +1,15 @@
 """A traceback in NumPy, for many walkers at once. It is the same whichever backend ran inward."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from tensorjt.model.tables import Floats
 from tensorjt.plan.tables import Ints
-from tensorjt.runtime.runner import Runner
 from tensorjt.runtime.semirings import Array
 from tensorjt.runtime.sweep import Block, Outcome
 from tensorjt.runtime.traceback import Choice
 
 MAX_WEIGHTS = 2**20
 """The most options, over all walkers, that are weighed at a time."""
-
-_row_maps: WeakKeyDictionary[Runner, Ints] = WeakKeyDictionary()
 
 
 class Walk:
@@ -25,7 +20,7 @@ class Walk:
         self.states: dict[int, Ints] = {}
         self._problem, self._values = outcome.part.problem, outcome.values
         self._semiring = block.runner.semiring
-        self._row_of = _row_map(block.runner)
+        self._row_of = None if block.runner.decodes else block.runner.row_of
 
     def weights(self, choice: Choice, walkers: slice | Ints = slice(None)) -> Floats:
         """The log-weight of each option, on axes (options, walkers)."""
@@ -50,15 +45,3 @@ class Walk:
         picked = self.states.get(variable, 0)
         remaining = self._problem.states.get(variable)
         return picked if remaining is None else remaining[picked]
-
-
-def _row_map(runner: Runner) -> Ints | None:
-    """The returned row of each output entry. Those left out get the first, which is zero."""
-    if runner.kept is None:
-        return None
-    if runner not in _row_maps:
-        size = sum(runner.program.sizes[output.slot] for output in runner.program.outputs)
-        rows = np.zeros(size, np.int32)
-        rows[runner.kept] = np.arange(len(runner.kept))
-        _row_maps[runner] = rows
-    return _row_maps[runner]

@@ -222,3 +222,16 @@ def test_bad_arguments_are_named(change, message):
     jt = tjt.compile(networks.sprinkler())
     with pytest.raises(tjt.TensorJTError, match=message):
         jt.jax.log_partition(**{"params": jt.params, **change})
+
+
+def test_tables_and_codes_may_be_constants_of_the_caller():
+    rng = np.random.default_rng(0)
+    jt, codes = tjt.compile(networks.chain(20, rng.normal(size=(40, 40)))), np.full((256, 20), -1)
+
+    @jax.jit
+    def constant():
+        return jt.jax.log_partition(jt.params, codes), jt.jax.mpe(jt.params, codes)[1]
+
+    log_z, log_score = constant()
+    assert_allclose(log_z, jt.log_partition())
+    assert_allclose(log_score, jt.mpe().log_score)

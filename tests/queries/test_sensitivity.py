@@ -60,7 +60,7 @@ def test_sliced_slopes(is_tied):
     cases = [{"v0": tjt.Likelihood([3, 40])}, {"v3": "1"}]
     check_slopes(jt, cases)
     query = Query("slopes", tables=tuple(range(len(jt.params))))
-    assert jt.core.engine.choose(query, jt.encoder.encode(cases))[0].sliced
+    assert jt.core.engine.choose(query, jt.encoder.encode(cases), jt.core.tables)[0].sliced
 
 
 def moved(net, name, at, step):
