@@ -5,14 +5,8 @@ model, and each cell is observed with probability 0.2.
 """
 
 import argparse
-import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
-import time
 import timeit
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,27 +14,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import tensorjt as tjt
+from benchmarks import common, peer
 
-DEFAULT_MODEL = Path(__file__).parents[2] / "shared" / "data" / "bnlearn" / "alarm.bif.gz"
+DEFAULT_MODEL = common.model_path("alarm")
 PEER_CASES = 2_000
-
-# A child's peak memory starts at its parent's, so a small process must launch the command.
-LAUNCHER = """
-import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(usage.ru_maxrss)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
 
 
 def draw_cases(jt, rows: int) -> tuple[np.ndarray, pa.Table]:
     """The same cases as codes and as columns of strings."""
-    samples = jt.sample(rows, seed=0)
-    seen = np.random.default_rng(0).random(samples.codes[0].shape, np.float32) < 0.2
-    codes = np.ascontiguousarray(np.where(seen, samples.codes[0], -1), np.int8)
+    codes = common.draw_codes(jt.model, rows)
     columns = {
         name: pa.array(states).take(pa.array(column, mask=column < 0))
-        for (name, states), column in zip(samples.variables.items(), codes.T, strict=True)
+        for (name, states), column in zip(jt.model.variables.items(), codes.T, strict=True)
     }
     return codes, pa.table(columns)
 
@@ -67,46 +52,15 @@ def time_frames(jt, codes: np.ndarray, table: pa.Table) -> None:
         print(f"{name:<8}{whole:>12.2f}{bare:>10.2f}{own:>10.2f}{whole / (bare + own):>20.2f}")
 
 
-def peer_run(model: Path, cases: list[dict], engine: str) -> tuple[float, np.ndarray]:
-    """pyAgrum's cases a second on one thread, and its ln P(e) and marginals for each case."""
-    import pyagrum
-
-    net = tjt.load(model)
-    peer_net = tjt.to_pyagrum(net)
-    inference = getattr(pyagrum, engine)(peer_net)
-    inference.setNumberOfThreads(1)
-    if engine == "LazyPropagation":
-        inference.setRelevantTensorsFinderType(0)  # Otherwise P(e) takes a second propagation.
-    answers = []
-    start = time.perf_counter()
-    for case in cases:
-        inference.setEvidence({name: label for name, label in case.items() if label is not None})
-        inference.makeInference()
-        marginals = [inference.posterior(name).toarray() for name in net.variables]
-        answers.append(np.concatenate([[np.log(inference.evidenceProbability())], *marginals]))
-    return len(cases) / (time.perf_counter() - start), np.array(answers)
-
-
-def peer_on_every_core(model: Path, cases: list[dict]) -> tuple[float, np.ndarray]:
-    cores = os.cpu_count() or 1
-    rates = []
-    with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
-        for engine in "LazyPropagation", "ShaferShenoyInference":
-            runs = list(pool.map(peer_run, [model] * cores, [cases] * cores, [engine] * cores))
-            rates.append(sum(rate for rate, _ in runs))
-    return max(rates), runs[0][1]
-
-
 def run_query(model: Path, cases: Path, *options: str | Path) -> tuple[float, float]:
     """The seconds and the peak megabytes of a whole process."""
-    command = [sys.executable, "-m", "tensorjt", "query", model, "--cases", cases, *options]
-    start = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", LAUNCHER, *command]))
-    return time.perf_counter() - start, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    command = "-m", "tensorjt", "query", model, "--cases", cases, *options
+    return common.process(*command, keep_output=False)[:2]
 
 
 def time_parquet(model: Path, table: pa.Table, folder: Path) -> None:
-    peer_rate, expected = peer_on_every_core(model, table[:PEER_CASES].to_pylist())
+    rows = table[:PEER_CASES].to_pylist()
+    peer_rate, expected = peer.best(model, [{k: v for k, v in row.items() if v} for row in rows])
     pq.write_table(table, cases := folder / "cases.parquet")
     seconds, _ = run_query(model, cases, "-o", results := folder / "results.parquet")
     first = next(pq.ParquetFile(results).iter_batches(len(expected)))

@@ -1,5 +1,7 @@
 """Small networks with known answers."""
 
+from itertools import pairwise
+
 import numpy as np
 
 import tensorjt as tjt
@@ -55,9 +57,7 @@ def overturned(length=3000):
 
 def chain(length, log_table):
     names = [f"v{i}" for i in range(length)]
-    links = [
-        tjt.Factor(p, log_table=log_table, name="link") for p in zip(names, names[1:], strict=False)
-    ]
+    links = [tjt.Factor(p, log_table=log_table, name="link") for p in pairwise(names)]
     return tjt.MarkovNetwork(dict.fromkeys(names, len(log_table)), links)
 
 

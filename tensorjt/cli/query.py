@@ -8,7 +8,6 @@ from tensorjt.cli import options
 from tensorjt.cli.evidence import batches, partition_batch, piece_rows
 from tensorjt.cli.options import Format, Library, Precision
 from tensorjt.cli.output import Output
-from tensorjt.cluster.scoring import scored_pieces
 from tensorjt.errors import OptionError, TooLargeError
 from tensorjt.results import Marginals
 
@@ -31,6 +30,8 @@ def query(
     out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
     jt = options.compile_model(model, dtype, max_memory, backend, effort, targets=targets or None)
     if scheduler is not None:
+        from tensorjt.cluster.scoring import scored_pieces
+
         if cases is None:
             raise OptionError("--scheduler spreads cases over workers, so it needs --cases.")
         encode = partial(partition_batch, evidence, cases, carry)

@@ -43,7 +43,7 @@ def contraction(
     sparse = _zeros(problem) if search.packs else []
     keep = kept_variables(problem, query)
     return Contraction.of(
-        search.plan(scopes, problem.cards, keep, sparse, earlier and earlier.plan)
+        search.plan(scopes, problem.cards, keep, sparse, earlier.plan if earlier else None)
     )
 
 

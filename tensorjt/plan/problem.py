@@ -144,7 +144,7 @@ def simplified_problem(tables: Tables, query: Query, pattern: Pattern) -> Proble
     """The network without its barren variables, impossible states and observed connections."""
     graph = tables.graph
     with_evidence = [v for v in range(graph.visible) if v not in pattern.unobserved]
-    factors, barren = list(range(len(graph.scopes))), []
+    factors, barren = list(range(len(graph.scopes))), list[int]()
     if graph.directed and (not query.tables or query.kind == "slopes"):
         factors, barren = _split_barren(graph, [*with_evidence, *query.variables])
     uses_zeros = query.kind != "slopes"
@@ -228,7 +228,7 @@ def _drop_impossible_states(tables: Tables, factors: list[int], states: dict[int
             kept = possible.any(axis=(*range(axis), *range(axis + 1, len(scope))))
             if not kept.all():
                 states[variable] = (
-                    states[variable][kept] if variable in states else kept.nonzero()[0]
+                    states[variable][kept] if variable in states else np.flatnonzero(kept)
                 )
                 fresh = [other for other in users[variable] if other not in waiting]
                 queue.extend(fresh)

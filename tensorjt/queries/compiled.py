@@ -184,9 +184,9 @@ class CompiledNetwork:
         shape = [core.graph.cards[variable] for variable in numbers]
         if (size := math.prod(shape)) > core.options.budget // 4:
             raise TooLargeError(
-                f"The joint of these {len(shape)} variables has {magnitude(size)} entries and takes "
-                f"{magnitude(8 * size)} bytes, too many for max_memory. Ask for fewer, or use "
-                "sample or top_k."
+                f"The joint of these {len(shape)} variables has {magnitude(size)} entries and "
+                f"takes {magnitude(8 * size)} bytes, too many for max_memory. Ask for fewer, or "
+                "use sample or top_k."
             )
         batch = self._batch(evidence, carry)
         log_z, probabilities = core.posteriors(Query("joint", numbers), batch, size)

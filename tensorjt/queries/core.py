@@ -26,6 +26,7 @@ from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.slicing import DoesNotFitError, magnitude
 from tensorjt.plan.tables import CONSTANTS, Tables
+from tensorjt.results.overview import listed
 from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.machine import free_memory
 from tensorjt.runtime.options import Options
@@ -64,7 +65,7 @@ class Core:
     def names(self) -> list[str]:
         """Every variable's name. The helpers of a noisy table are named after it."""
         names = list(self.model.variables)
-        owner = {}
+        owner: dict[int, int] = {}
         for scope in reversed(self.graph.scopes):
             for variable in scope:
                 owner.setdefault(variable, owner.get(scope[-1], scope[-1]))
@@ -133,9 +134,8 @@ class Core:
             states = list(self.model.variables.values())
             findings = [f"{self.names[v]}={states[v][code]}" for v, code in seen]
             findings += [f"the weights on {self.names[v]}" for v in batch.log_likelihoods]
-            shown = ", ".join(findings[:12] + ["..."] * (len(findings) > 12)) or "none"
             raise ImpossibleEvidenceError(
-                f"The evidence ({shown}) has probability zero in this model. "
+                f"The evidence ({listed(findings) or 'none'}) has probability zero in this model. "
                 "Remove or correct a finding, or check the zeros in the tables."
             )
         rows = np.flatnonzero(log_z == -np.inf)
@@ -157,11 +157,10 @@ class Core:
             yield
         except DoesNotFitError as error:
             names = [self.names[v] for v in error.widest if v < len(self.names)]
-            shown = ", ".join(names[:8] + ["..."] * (len(names) > 8))
             noisy = len(self.graph.cards) > self.graph.visible
             raise TooLargeError(
                 f"This query is too large for exact inference. {error} The widest clique has "
-                f"{len(names)} variables: {shown}. Try observing more variables, fewer targets, "
+                f"{len(names)} variables: {listed(names)}. Try observing more variables, fewer targets, "
                 "a higher max_memory or effort, or a model with fewer loops."
                 + " To maximise over the parents of a noisy table needs its full size."
                 * noisy

@@ -108,7 +108,7 @@ class JaxFunctions:
         return inputs.unbatched(best.T), self._log_partition(inputs._replace(codes=codes))
 
     def _sample(self, inputs: Inputs, key: Array) -> Array:
-        shape = len(self._core.graph.cards), 1 if inputs.count is None else inputs.count
+        shape = len(self._core.graph.cards), 1 if inputs.length is None else inputs.length
         uniforms = jax.random.uniform(key, shape, inputs.shared.dtype)
         return inputs.unbatched(self._assignment(inputs, uniforms).T)
 

@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
     """The log-potential of each state, then the entries of the `per_case` tables."""
     codes: Array
     """On axes (variables, cases)."""
-    count: int | None
+    length: int | None
     """The number of cases, or None if no argument has a case axis."""
     cards: list[int]
 
@@ -109,4 +109,4 @@ class Inputs(NamedTuple):
 
     def unbatched(self, array: Array) -> Array:
         """Drop the first axis if the caller gave no case axis."""
-        return array[0] if self.count is None else array
+        return array[0] if self.length is None else array

@@ -36,9 +36,10 @@ def with_tables(core: Core, params: Mapping[str, ArrayLike]) -> Network:
             raise ModelError(f"params[{name!r}] has shape {logs.shape}, but needs {shape}.")
         if graph.directed:
             sums = np.exp(np.minimum(logs, 99)).sum(axis=-1)
-            if np.abs(sums - 1).max() > _ROW_TOLERANCE:
+            worst = sums.flat[np.abs(sums - 1).argmax()]
+            if abs(worst - 1) > _ROW_TOLERANCE:
                 raise ModelError(
-                    f"params[{name!r}] has a row that sums to {sums.flat[np.abs(sums - 1).argmax()]:.6g}, "
+                    f"params[{name!r}] has a row that sums to {worst:.6g}, "
                     "but a Bayesian network's must sum to 1. Optimise the leaves from "
                     "jt.trainable(), and pass rebuild(free)."
                 )

@@ -51,7 +51,7 @@ class MessagePlan(Sequence[Message]):
             labels[node] = f"{kind}[{own}]"
         parent = dict(plan.tree.edges)
         last = {einsum.clique: einsum for einsum in plan.einsums}
-        messages = []
+        messages: list[Message] = []
         for einsum in plan.einsums:
             clique, operands, path, result = einsum
             equation, variables = subscripts(

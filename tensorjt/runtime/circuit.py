@@ -75,7 +75,7 @@ class Circuit:
     def _pack_around(self, dense: list[Step]) -> list[int]:
         """Pack the other steps, and return the crown's results that they or the caller read."""
         program, made = self.program, {step.out for step in dense}
-        waits, later, last = set(made), [], []
+        waits, later, last = set(made), list[Step](), list[Step]()
         for index, step in enumerate(program.steps):
             if step.out in made:
                 continue
@@ -124,7 +124,9 @@ class Circuit:
     def _pack(self, step: Step, after: int) -> None:
         op, out, left, right, form = step
         if out in self._fused:
-            return self._pack_sum(out, self._fused[out], after) if self._fused[out] else None
+            if self._fused[out]:
+                self._pack_sum(out, self._fused[out], after)
+            return
         key = op, form, self._support[left], self._support[right], self._limit(out)
         if key not in self._known:
             terms, kept = terms_of(*key)
@@ -168,14 +170,14 @@ class Circuit:
     def _write_rows(self) -> None:
         first, count = self._first, self.first_row
         # Operands are on axes (uses, steps added up in each).
-        groups = []
+        groups: list[tuple[Terms, Op, bool, Ints, Ints, Ints, Ints]] = []
         for key, own in self._uses.items():
             uses = np.array(own, np.int32)
             groups.append((*key, uses[:, 0], uses[:, 1:2], uses[:, 2:3], uses[:, 3]))
         for terms, (out, _, right, level), steps in self._sums:
-            operands = np.array([[[step.left for step in steps]], [[step.right for step in steps]]])
+            a, b = np.array([[[step.left for step in steps]], [[step.right for step in steps]]])
             swap = self.program.is_shared(right)
-            groups.append((terms, Op.SUM, swap, np.array([out]), *operands, np.array([level])))
+            groups.append((terms, Op.SUM, swap, np.array([out]), a, b, np.array([level])))
         for terms, _, _, outs, *_ in groups:
             first[outs] = count + len(terms.counts) * np.arange(len(outs))
             count += len(terms.counts) * len(outs)

@@ -105,10 +105,10 @@ def _recipe(
         sizes[summed] > 1 and sizes[summed] * sizes[rows] * sizes[columns] >= smallest_matrix
     )
     if is_matmul:
-        order, layouts = [batch, rows, columns], [(batch, rows, summed), (batch, summed, columns)]
+        order, layouts = [batch, rows, columns], [[batch, rows, summed], [batch, summed, columns]]
     else:
         order = sorted([batch, rows, columns], key=sizes.__getitem__)
-        layouts = [(summed, *order)] * 2
+        layouts = [[summed, *order]] * 2
     views = []
     for own, layout, absent in zip((a, b), layouts, (columns, rows), strict=True):
         transposition = [own.index(label) for p in layout if p != absent for label in parts[p]]

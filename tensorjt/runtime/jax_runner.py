@@ -140,7 +140,8 @@ class JitRunner(Runner):
                 return buffer, store(results, rows, start, axis=1)
 
             results = jnp.zeros((self._rows, self._per_device), self.dtype)
-            return lax.fori_loop(jnp.int32(0), tiles, tile, (buffer, results))
+            buffer, results = lax.fori_loop(jnp.int32(0), tiles, tile, (buffer, results))
+            return buffer, results
 
         whole, rows, columns = PartitionSpec(), PartitionSpec("cases"), PartitionSpec(None, "cases")
         sharded = jax.shard_map(

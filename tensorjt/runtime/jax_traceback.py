@@ -1,4 +1,4 @@
-"""A traceback that JAX can trace: loops over flat tables, so its size does not depend on the plan."""
+"""A traceback that JAX can trace: loops over flat tables, the same size for any plan."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple

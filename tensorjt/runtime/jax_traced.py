@@ -46,7 +46,7 @@ class _SmoothLinear(Linear):
 
 
 class _Segments:
-    """Consecutive stretches of a vector, such as its tables, which are each shifted to peak at 0."""
+    """Consecutive stretches of a vector, such as its tables, each shifted to peak at 0."""
 
     def __init__(self, sizes: list[int], uses: list[int]) -> None:
         lengths = np.array(sizes, int)

@@ -46,7 +46,7 @@ def _thread_pools() -> Any:
 
 @contextmanager
 def _single_threaded_blas() -> Iterator[None]:
-    """BLAS's own threads would only compete with ours. The limit is global, so one caller sets it."""
+    """BLAS's own threads would compete with ours. The limit is global, so one caller sets it."""
     if not _blas_owner.acquire(blocking=False):
         yield
         return
@@ -68,16 +68,18 @@ def for_each(function: Callable[[Item], None], items: Sequence[Item], workers: i
     remaining, stopped = iter(items), False
 
     def work() -> None:
-        for item in remaining:
-            if stopped:
-                return
-            function(item)
+        nonlocal stopped
+        try:
+            for item in remaining:
+                if stopped:
+                    return
+                function(item)
+        except BaseException:
+            stopped = True
+            raise
 
     with _single_threaded_blas(), ThreadPoolExecutor(workers - 1) as pool:
         others = [pool.submit(work) for _ in range(workers - 1)]
-        try:
-            work()
-            for other in others:
-                other.result()
-        finally:
-            stopped = True
+        work()
+        for other in others:
+            other.result()

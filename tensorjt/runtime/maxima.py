@@ -40,7 +40,7 @@ def most_probable(
         best: tuple[Floats, Ints] | None = None
         for outcome in block:
             scores = np.empty((k, count))
-            found = np.empty((len(variables), k, count), codes.dtype)
+            found: Ints = np.empty((len(variables), k, count), codes.dtype)
             for start in range(0, count, size):
                 cases = np.arange(start, min(start + size, count))
                 walk, piece = Walk(block, outcome, np.tile(cases, k)), slice(start, start + size)
@@ -54,7 +54,7 @@ def most_probable(
                 scores[:, piece] = outcome.log_z[piece] - lost
                 for position, variable in enumerate(variables):
                     own = walk.codes(variable)
-                    found[position, :, piece] = own.reshape(k, -1) if np.ndim(own) else own
+                    found[position, :, piece] = np.reshape(own, (k, -1)) if np.ndim(own) else own
             best = (scores, found) if best is None else _merged(best, (scores, found))
         assert best is not None
         gaps[:, block.rows] = np.where(best[0] > -np.inf, best[0] - block.log_z, -np.inf)

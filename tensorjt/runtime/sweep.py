@@ -1,7 +1,7 @@
 """Taking a batch through a route, block by block, and redoing the doubtful cases in log-space."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -116,7 +116,9 @@ def sweep(engine: Engine, tables: Tables, query: Query, batch: Batch, read: Read
         count = len(batch) if selection is None else len(selection)
         size = _block_size(runner, count)
         blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-        pieces = blocks if selection is None else [selection[block] for block in blocks]
+        pieces: Sequence[Rows] = (
+            blocks if selection is None else [selection[block] for block in blocks]
+        )
         for_each(run_block, pieces, runner.workers)
 
     run(runner, None)

@@ -59,7 +59,7 @@ def strides(axes: Scope, dims: Scope) -> dict[int, int]:
 
 def offsets(axes: Scope, dims: Scope, stride: Mapping[int, int]) -> Ints:
     """For each entry of a tensor over `axes`, the sum of its states times their strides."""
-    result = np.zeros(1, np.int32 if max(stride.values(), default=0) < 2**24 else np.int64)
+    result: Ints = np.zeros(1, np.int32 if max(stride.values(), default=0) < 2**24 else np.int64)
     for axis in reversed(axes):
         steps = np.arange(dims[axis], dtype=result.dtype) * stride.get(axis, 0)
         result = (steps[:, None] + result).ravel()

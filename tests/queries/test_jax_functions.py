@@ -22,7 +22,7 @@ def enumerated(net, params, codes):
     """ln Z of one case, from the weight of every assignment that agrees with it."""
     names = list(net.variables)
     states = np.indices([len(s) for s in net.variables.values()]).reshape(len(names), -1)
-    states = states[:, ((states.T == codes) | (codes < 0)).all(axis=1)]
+    states = states[:, ((codes == states.T) | (codes < 0)).all(axis=1)]
     scores = jnp.zeros(states.shape[1])
     for factor in net.factors:
         index = tuple(states[names.index(name)] for name in factor.variables)

@@ -1,0 +1,47 @@
+"""The code in the manual and the examples runs."""
+
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(text_of(p))], ids=lambda p: p.name
+)
+def test_page(page):
+    if page.name == "pictures.md" and not shutil.which("dot"):
+        pytest.skip("Graphviz is not installed")
+    namespace = {"__name__": "manual"}
+    for block in BLOCK.findall(text_of(page)):
+        exec(compile(block, str(page), "exec"), namespace)
+    assert "tjt" in namespace
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", BLOCK.sub("", text_of(page)))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(script, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out.strip()
