@@ -157,13 +157,12 @@ class Core:
             yield
         except DoesNotFitError as error:
             names = [self.names[v] for v in error.widest if v < len(self.names)]
-            noisy = len(self.graph.cards) > self.graph.visible
+            advice = "observing more variables, fewer targets, or a higher max_memory or effort"
+            if len(self.graph.cards) > self.graph.visible:
+                advice += ". A maximum over the parents of a noisy table needs its full size"
             raise TooLargeError(
                 f"This query is too large for exact inference. {error} The widest clique has "
-                f"{len(names)} variables: {listed(names)}. Try observing more variables, fewer targets, "
-                "a higher max_memory or effort, or a model with fewer loops."
-                + " To maximise over the parents of a noisy table needs its full size."
-                * noisy
+                f"{len(names)} variables: {listed(names)}. Try {advice}."
             ) from None
 
 

@@ -28,7 +28,7 @@ def most_probable(
     Where there is no such assignment, the score is -inf and the codes are -1.
     """
     gaps = np.empty((k, len(batch)))
-    codes = np.empty((len(variables), k, len(batch)), code_type(tables))
+    codes: Ints = np.empty((len(variables), k, len(batch)), code_type(tables))
 
     def read(block: Block) -> None:
         choices, count = block.route.choices, len(block.log_z)
@@ -40,7 +40,7 @@ def most_probable(
         best: tuple[Floats, Ints] | None = None
         for outcome in block:
             scores = np.empty((k, count))
-            found: Ints = np.empty((len(variables), k, count), codes.dtype)
+            found: Ints = np.empty((len(variables), k, count), code_type(tables))
             for start in range(0, count, size):
                 cases = np.arange(start, min(start + size, count))
                 walk, piece = Walk(block, outcome, np.tile(cases, k)), slice(start, start + size)
