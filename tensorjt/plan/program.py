@@ -87,6 +87,8 @@ class Program:
     """For a slot, an inward slot whose step has the same products."""
     sums: dict[int, tuple[list[Step], list[int]]] = field(default_factory=dict)
     """For a slot, the like steps whose results it adds up, and the partial sums on the way."""
+    tied: list[int] = field(default_factory=list)
+    """Leaves that also stand for other uses of their table, and so need all its entries."""
     finish: int = 0
     """The first step that only prepares outputs."""
     checks: list[int] = field(default_factory=list)

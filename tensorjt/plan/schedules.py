@@ -104,7 +104,9 @@ def _beliefs(builder: Builder, query: Query, total: int) -> None:
     for table, groups in uses.items():
         axes = [problem.leaves[group[0] - CONSTANTS].window.axes for group in groups.values()]
         start = builder.place(first_scope[table]).start
-        for (slot, *_), own_axes in zip(groups.values(), axes, strict=True):
+        for (slot, *others), own_axes in zip(groups.values(), axes, strict=True):
+            if others:
+                program.tied.append(slot)
             value = sums[slot]
             if not is_slope:
                 value = builder.step(Op.SUM, slot, value, program.scopes[slot])

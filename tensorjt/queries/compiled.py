@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -300,7 +301,7 @@ class CompiledNetwork:
         These are EM's sufficient statistics, and the gradient of the sum of ln Z by `params`.
         """
         core, batch = self.core, self._batch(evidence, carry)
-        given = np.broadcast_to(np.asarray(1.0 if weights is None else weights, float), len(batch))
+        given = _case_weights(weights, len(batch))
         with core.naming_variables():
             log_z, counts = expected_counts(core.engine, core.tables, batch, given)
         return core.by_table(counts), log_z
@@ -350,6 +351,14 @@ class CompiledNetwork:
 
     def __rich__(self) -> object:
         return self._overview().rich()
+
+
+def _case_weights(weights: ArrayLike | None, count: int) -> Floats:
+    with suppress(TypeError, ValueError):
+        given = np.broadcast_to(np.asarray(1.0 if weights is None else weights, float), count)
+        if np.isfinite(given).all():
+            return given
+    raise OptionError(f"weights must be one finite number, or one for each of the {count} cases.")
 
 
 def _per_case(values: Floats, batch: Batch) -> Any:

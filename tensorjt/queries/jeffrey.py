@@ -8,7 +8,9 @@ from tensorjt.cases import Batch
 from tensorjt.errors import EvidenceError
 from tensorjt.model.tables import Floats, log
 from tensorjt.plan.query import Query
+from tensorjt.plan.tables import Ints
 from tensorjt.queries.core import Core
+from tensorjt.queries.variants import copies
 
 _MAX_ROUNDS = 2000
 _TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
@@ -32,10 +34,16 @@ def with_likelihoods(core: Core, batch: Batch) -> Batch:
     settled = 0
     for turn in range(_MAX_ROUNDS * len(variables)):
         variable = variables[turn % len(variables)]
-        _, posterior = core.posteriors(Query(variables=variables), fitted, int(ends[-1]))
+        log_z, posterior = core.posteriors(Query(variables=variables), fitted, int(ends[-1]))
         wanted, actual = batch.jeffrey[variable], np.nan_to_num(posterior[:, columns[variable]])
-        is_reachable = ((actual > 0) | (wanted == 0)).all(axis=1, keepdims=True)
-        ratio = log(wanted) - log(np.where(actual > 0, actual, 1).astype(float))
+        logs = log(actual.astype(float))
+        # A posterior is right to within rounding of 1, which says little of a tiny one.
+        is_tiny = (actual < np.sqrt(np.finfo(actual.dtype).eps)) & (wanted > 0)
+        cases, states = np.nonzero(is_tiny & (log_z > -np.inf)[:, None])
+        if len(cases):
+            logs[cases, states] = _log_weights(core, fitted, variable, cases, states) - log_z[cases]
+        is_reachable = ((logs > -np.inf) | (wanted == 0)).all(axis=1, keepdims=True)
+        ratio = log(wanted) - np.where(logs > -np.inf, logs, 0)
         weights[variable] = weights.get(variable, 0) + np.where(is_reachable, ratio, -np.inf)
         miss = np.where(is_reachable, np.abs(actual - wanted), 0).max(axis=1)
         settled = settled + 1 if miss.max(initial=0) <= _TOLERANCE[core.options.dtype] else 1
@@ -47,3 +55,11 @@ def with_likelihoods(core: Core, batch: Batch) -> Batch:
         f"No posterior has all the marginals fixed for {names}{row}: after {_MAX_ROUNDS} rounds "
         f"one is still off by {miss.max():.2g}. They contradict the model's zeros; relax one."
     )
+
+
+def _log_weights(core: Core, batch: Batch, variable: int, cases: Ints, states: Ints) -> Floats:
+    """ln Z of some cases, each with `variable` held to one state."""
+    chosen = copies(batch, cases)
+    held = np.where(np.arange(core.graph.cards[variable]) == states[:, None], 0, -np.inf)
+    weights = {**chosen.log_likelihoods, variable: chosen.log_likelihoods.get(variable, 0) + held}
+    return core.log_partition(replace(chosen, log_likelihoods=weights))

@@ -65,6 +65,7 @@ class Supports:
             slots[out] = reached[0] if reached else slots[left]
         if self.are_whole:
             return
+        tied = {slot: slots[slot] for slot in program.tied}
         for op, out, left, right, form in reversed(program.inward):
             if op == Op.DIVIDE:
                 slots[left] = slots[out]
@@ -78,6 +79,7 @@ class Supports:
                     slots[slot], self.terms[out] = self._reach(
                         back, slots[out], slots[other], slots[slot]
                     )
+        slots.update(tied)
 
     def intern(self, shape: Scope, mask: Mask | None) -> Support:
         """The support with these entries."""
