@@ -90,7 +90,8 @@ class Ladder:
 
     def serving(self, tables: Tables) -> "Ladder":
         """This ladder or, if it may rely on equal entries that `tables` lack, one that does not."""
-        is_tuned = "tuned" in vars(self)
+        # A traceback's plan may not depend on whether an earlier call has tuned this one.
+        is_tuned = "tuned" in vars(self) and not self.query.is_traced_back
         if tables is self.problem.tables or (is_tuned and self.tuned.problem.holds_for(tables)):
             return self
         return self._plain
