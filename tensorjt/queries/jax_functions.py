@@ -28,8 +28,9 @@ class JaxFunctions:
         self._core, self._targets = core, targets
         self._family = Family(core.engine)
 
-        def call(method: Callable[..., Any], *arguments: Any, **others: Array) -> Any:
-            return method(Inputs.of(core, *arguments), **others)
+        # By name: JAX's caches hold their static arguments, and a method would keep all this alive.
+        def call(method: str, *arguments: Any, **others: Array) -> Any:
+            return getattr(self, method)(Inputs.of(core, *arguments), **others)
 
         # Jitted, so that a call outside the caller's own jit is one call as well.
         self._jitted = jax.jit(call, static_argnums=0)
@@ -47,7 +48,7 @@ class JaxFunctions:
             codes = _narrowed(codes)
         arrays = [{k: _array(v) for k, v in given.items()} for given in (params, scores or {})]
         with self._core.naming_variables():
-            return self._jitted(method, arrays[0], codes, arrays[1], **others)
+            return self._jitted(method.__name__, arrays[0], codes, arrays[1], **others)
 
     def log_partition(
         self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None

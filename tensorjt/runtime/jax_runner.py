@@ -167,7 +167,13 @@ class JitRunner(Runner):
             weights = np.pad(likelihoods, ((0, 0), (0, self.block - count)))
         tiles = -(-min(count, self._per_device) // self.lanes)
         job = np.array([tiles, likelihoods is not None], np.int32)
-        with jax.enable_x64(True), jax.transfer_guard("allow"):
+        with (
+            jax.enable_x64(True),
+            jax.disable_jit(False),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+            jax.transfer_guard("allow"),
+        ):
             try:
                 buffer = self._buffers.pop()
             except IndexError:

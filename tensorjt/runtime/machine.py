@@ -29,7 +29,8 @@ def free_memory() -> int:
 def collector_paused() -> Iterator[None]:
     """Planning makes many small objects and no garbage, and the collector would double its time."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # Otherwise another thread's pause may end before this line.
+        gc.disable()
     try:
         yield
     finally:

@@ -55,7 +55,7 @@ def float_name(dtype: DTypeLike) -> str:
     """`float32` or `float64`, however it was spelt."""
     try:
         name = np.dtype(dtype).name
-    except TypeError:
+    except (TypeError, ValueError):
         name = str(dtype)
     one_of("dtype", name, ("float64", "float32"))
     return name
