@@ -5,12 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from tensorjt import draw as pictures
 from tensorjt.cli import options
 from tensorjt.cli.evidence import batches
 from tensorjt.cli.options import Library, Precision
 from tensorjt.cli.output import Output
-from tensorjt.draw.picture import format_of
 from tensorjt.errors import OptionError
 
 
@@ -25,9 +23,9 @@ class View(StrEnum):
 
 
 _STAGES = {
-    View.moral: pictures.moral_graph,
-    View.triangulated: pictures.triangulated_graph,
-    View.tree: pictures.junction_tree,
+    View.moral: "moral_graph",
+    View.triangulated: "triangulated_graph",
+    View.tree: "junction_tree",
 }
 
 
@@ -46,6 +44,9 @@ def draw(
     effort: options.Effort = 1.0,
 ) -> None:
     """A picture of a network with its posteriors, or of a stage of its compilation."""
+    from tensorjt import draw as pictures
+    from tensorjt.draw.picture import format_of
+
     out = Output(output, options.Format.table, inputs=[model])
     format = format_of(out.path or "standard-output.dot", format)
     if evidence and view is not View.posteriors:
@@ -62,5 +63,5 @@ def draw(
     elif view is View.network:
         picture = pictures.network(jt.model, jt.targets)
     else:
-        picture = _STAGES[view](jt)
+        picture = getattr(pictures, _STAGES[view])(jt)
     out.write(picture.render(format))

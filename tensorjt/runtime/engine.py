@@ -42,6 +42,7 @@ class Engine:
         self._special: OrderedDict[tuple[Query, Pattern], Ladder] = OrderedDict()
         self._missed: OrderedDict[tuple[Query, Pattern], float] = OrderedDict()
         self._detours: dict[Query, float] = defaultdict(float)
+        self._latest: Runner | None = None
         self._adopted: set[Query] = set()
         self._planning_seconds = 2e-4 * len(tables.graph.scopes) + 1e-3
 
@@ -67,9 +68,15 @@ class Engine:
         """The route and the runner for a batch."""
         with self.lock, collector_paused():
             if query.kind == "calibration":
-                return self.calibration, self.calibration.runner(len(batch), redo=False)
-            choose = self._for_traceback if query.is_traced_back else self._for_sums
-            return choose(query, batch).serving(tables).choose(len(batch))
+                route = self.calibration
+                runner = route.runner(len(batch), redo=False)
+            else:
+                choose = self._for_traceback if query.is_traced_back else self._for_sums
+                route, runner = choose(query, batch).serving(tables).choose(len(batch))
+            if self._latest is not None and self._latest is not runner:
+                self._latest.rest()
+            self._latest = runner
+            return route, runner
 
     def _ladder(self, query: Query, pattern: Pattern) -> Ladder:
         if pattern == _GENERAL:

@@ -27,6 +27,7 @@ from tensorjt.runtime.traceback import Choice
 _CALL_SECONDS = 6e-5
 _BLOCK_BYTES = {True: 2**21, False: 2**29}
 """The results of one call, by whether it is on a CPU."""
+_KEPT_BYTES = 2**23
 _BLOCK_SECONDS = 0.1
 _LOG_SLOWDOWN = 6
 _CPU_OPTIONS = {
@@ -183,6 +184,10 @@ class JitRunner(Runner):
         if len(self._buffers) < self.workers:
             self._buffers.append(buffer)
         return on_host[:, :count]
+
+    def rest(self) -> None:
+        if self.bytecode.rows * self.lanes * self.dtype.itemsize > _KEPT_BYTES:
+            self._buffers.clear()
 
     def seconds(self, rows: int) -> float:
         blocks, tiles = -(-rows // self.block), -(-rows // self.lanes)

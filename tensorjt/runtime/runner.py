@@ -89,6 +89,9 @@ class Runner(ABC):
     def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
         """The checks and the outputs, in this runner's semiring, on axes (entries, cases)."""
 
+    def rest(self) -> None:  # noqa: B027
+        """Give back any large working memory, as another runner is next."""
+
     @abstractmethod
     def seconds(self, rows: int) -> float:
         """An estimate for a batch."""

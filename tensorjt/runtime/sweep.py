@@ -126,7 +126,9 @@ def sweep(engine: Engine, tables: Tables, query: Query, batch: Batch, read: Read
         again = np.sort(np.concatenate(doubtful))
         with engine.lock:
             in_logs = route.runner(len(again), redo=True)
+        runner.rest()
         run(in_logs, again)
+        in_logs.rest()
     log_z += log_scale
     return log_z
 
