@@ -1,6 +1,6 @@
 """`jt.jax`: inference as pure functions, for use inside JAX programs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tensorjt.cases import Codes
+from tensorjt.errors import EvidenceError, ModelError
 from tensorjt.queries.core import Core
 from tensorjt.queries.jax_inputs import Arrays, Inputs
 from tensorjt.queries.parameters import check_names
@@ -46,6 +47,10 @@ class JaxFunctions:
         codes = codes.array if isinstance(codes, Codes) else codes
         if isinstance(codes, np.ndarray | list | tuple):
             codes = _narrowed(codes)
+        if codes is not None and not hasattr(codes, "dtype"):
+            raise EvidenceError("codes must be an integer array or None; use jt.encode(evidence).")
+        if not isinstance(params, Mapping) or not isinstance(scores, Mapping | None):
+            raise ModelError("params and log_potentials must be dicts of arrays, like jt.params.")
         arrays = [{k: _array(v) for k, v in given.items()} for given in (params, scores or {})]
         with self._core.naming_variables():
             return self._jitted(method.__name__, arrays[0], codes, arrays[1], **others)

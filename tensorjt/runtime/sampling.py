@@ -35,7 +35,8 @@ def sample(
         dropped = {graph.scopes[factor][-1] for factor in block.route.problem.barren}
         variables = [v for v in range(graph.visible) if v not in dropped]
         width = len(choices) + 1
-        size, total = max(4 * MAX_WEIGHTS // width, 1), len(numbers) * draws * bool(variables)
+        held = min(4 * MAX_WEIGHTS, engine.options.budget // (8 * block.runner.workers))
+        size, total = max(held // width, 1), len(numbers) * draws * bool(variables)
         for index, outcome in enumerate(block):
             share = np.exp(outcome.log_z - block.log_z)
             for start in range(0, total, size):

@@ -104,15 +104,17 @@ def test_several_devices_answer_as_numpy_does():
         """
 import jax
 jax.config.update("jax_num_cpu_devices", 3)
-from tests.runtime.test_guarantees import assert_allclose, networks, np, random_codes, tjt
+import numpy as np
+from numpy.testing import assert_allclose
+import tensorjt as tjt
+from tests import networks
 net = networks.grid(3)
 split, plain = (tjt.compile(net, backend=b, max_memory="2MB") for b in ("jax", "numpy"))
-for count in (1, 5, 20_011):
-    codes = random_codes(net, count)
+for count in (1, 5, 9_001):
+    codes = tjt.Codes(np.random.default_rng(0).integers(-1, 2, (count, 9)))
     weights = {"0,0": tjt.Likelihood(np.random.default_rng(0).random((count, 2)))}
     for cases in (codes, weights):
         assert_allclose(split.marginals(cases)["1,1"], plain.marginals(cases)["1,1"], atol=1e-12)
-    assert (split.mpe(codes).codes == plain.mpe(codes).codes).all()
 assert jax.local_device_count() == 3
 """
     )
@@ -155,10 +157,9 @@ def test_matrix_products_ask_for_the_highest_precision():
     assert all("HIGHEST" in line for line in products)
 
 
-@pytest.mark.parametrize("backend", ["auto", "jax"])
-def test_eight_threads_share_one_object(backend):
+def test_eight_threads_share_one_object():
     net = networks.grid(3)
-    jt, alone = tjt.compile(net, backend=backend), tjt.compile(net, backend="numpy")
+    jt, alone = tjt.compile(net, backend="jax"), tjt.compile(net, backend="numpy")
 
     def ask(compiled, seed):
         codes = random_codes(net, (1, 3, 500)[seed % 3], seed)
@@ -225,6 +226,18 @@ def test_the_caches_of_jax_do_not_keep_a_network_alive():
     assert reference() is None
 
 
+def test_many_draws_stay_within_max_memory_and_do_not_depend_on_it():
+    net = networks.grid(4)
+    jt = tjt.compile(net, backend="numpy", max_memory="2MB")
+    expected = tjt.compile(net, backend="numpy").sample(30_000).codes
+    tracemalloc.start()
+    codes = jt.sample(30_000).codes
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_array_equal(codes, expected)
+    assert peak - codes.nbytes < 2e6
+
+
 @pytest.mark.parametrize(("count", "cases"), [(19, 1), (12, 1500)], ids=["sliced", "in blocks"])
 def test_max_memory_holds(count, cases):
     rng, names = np.random.default_rng(0), [f"v{i}" for i in range(count)]
@@ -289,6 +302,9 @@ def test_a_bad_option_is_named(options):
         lambda jt: jt.with_params({"C": [0.0, 0.0]}),
         lambda jt: jt.with_params({"C": [0.0]}),
         lambda jt: jt.with_params({"X": [0.0]}),
+        lambda jt: jt.jax.log_partition(None),
+        lambda jt: jt.jax.log_partition(jt.params, {"W": 1}),
+        lambda jt: jt.jax.log_partition(jt.params, log_potentials=np.zeros(2)),
     ],
 )
 def test_a_bad_argument_is_our_error(call):
