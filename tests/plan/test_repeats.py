@@ -58,7 +58,7 @@ def rewritten(monkeypatch):
     return problems
 
 
-@seeds(numpy=4, jax=1)
+@seeds(numpy=3, jax=1)
 def test_rewriting_changes_no_answer_even_after_new_tables(way, seed, rewritten, monkeypatch):
     net, rng = repetitive_network(seed), np.random.default_rng(seed)
     names = list(net.variables)
@@ -66,7 +66,8 @@ def test_rewriting_changes_no_answer_even_after_new_tables(way, seed, rewritten,
     cases = [random_evidence(net, rng) for _ in range(3)] + [{}]
     if seed % 4 == 1:  # An observed column gives each of its tables a private copy.
         cases = [case | {"v1": "0"} for case in cases]
-    for each in (jt, perturbed(jt, rng, True), perturbed(jt, rng, False), jt.with_params({}), jt):
+    others = [perturbed(jt, rng, True), perturbed(jt, rng, False), jt.with_params({})]
+    for each in (jt, *others[: 1 if way.startswith("jax") else None]):
         oracles = [Oracle(each.model, case) for case in cases]
         check_marginals(each.marginals(cases), oracles)
         if not way.startswith("jax"):

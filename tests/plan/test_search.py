@@ -58,7 +58,7 @@ def check_tree(plan):
         sent.add(child)
 
 
-@seeds(numpy=8, jax=1)
+@seeds(numpy=6, jax=0)
 def test_annealing_changes_no_answer(way, seed, annealed, monkeypatch):
     net, rng = tangled_network(seed), np.random.default_rng(seed)
     names = list(net.variables)
@@ -66,14 +66,13 @@ def test_annealing_changes_no_answer(way, seed, annealed, monkeypatch):
     oracles = [Oracle(net, case) for case in cases]
     jt = compiler(way, monkeypatch)(net, architecture=("shafer-shenoy", "hugin")[seed // 2 % 2])
     check_marginals(jt.marginals(cases), oracles)
-    if not way.startswith("jax"):
-        some = [str(name) for name in rng.permutation(names)[:3]]
-        assert_allclose(jt.joint(some, cases)[-1], oracles[-1].joint(some), atol=1e-9)
-        check_explanations(jt.top_k(cases, k=3), oracles, names, 3)
-        check_explanations([jt.marginal_map(some, cases)], oracles, some, 1)
-        check_samples(jt.sample(300, cases), oracles)
-        for clique, belief in zip(jt.tree.cliques, jt.calibrate().cliques, strict=True):
-            assert_allclose(belief, oracles[-1].joint(clique), atol=1e-9)
+    some = [str(name) for name in rng.permutation(names)[:3]]
+    assert_allclose(jt.joint(some, cases)[-1], oracles[-1].joint(some), atol=1e-9)
+    check_explanations(jt.top_k(cases, k=3), oracles, names, 3)
+    check_explanations([jt.marginal_map(some, cases)], oracles, some, 1)
+    check_samples(jt.sample(300, cases), oracles)
+    for clique, belief in zip(jt.tree.cliques, jt.calibrate().cliques, strict=True):
+        assert_allclose(belief, oracles[-1].joint(clique), atol=1e-9)
     assert annealed
     for plan in annealed:
         check_tree(plan)

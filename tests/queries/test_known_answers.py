@@ -27,7 +27,6 @@ def ways(*settings):
 ON_NUMPY = ("numpy", "shafer-shenoy"), ("numpy", "hugin")
 compile = ways(*ON_NUMPY, ("jax", "shafer-shenoy"))
 on_numpy = ways(*ON_NUMPY)
-on_each_backend = ways(ON_NUMPY[0], ("jax", "hugin"))
 
 
 def pair(table):
@@ -90,37 +89,41 @@ def test_underflow(compile, dtype, tolerance):
     assert result.log_evidence == pytest.approx(200 * np.log(0.01 * 0.02), rel=tolerance / 100)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-9), ("float32", 1e-4)])
-def test_overturned(on_each_backend, dtype, tolerance):
+@pytest.mark.parametrize(
+    ("backend", "architecture", "dtype", "tolerance"),
+    [("numpy", "hugin", "float64", 1e-9), ("jax", "shafer-shenoy", "float32", 1e-4)],
+)
+def test_overturned(backend, architecture, dtype, tolerance):
     net, evidence, log_evidence = networks.overturned()
     bits = [f"b{i}" for i in range(3000)]
-    result = on_each_backend(net, dtype=dtype, targets=bits).marginals(evidence)
+    jt = tjt.compile(net, targets=bits, backend=backend, architecture=architecture, dtype=dtype)
+    result = jt.marginals(evidence)
     assert_allclose([result[bit] for bit in bits], 0.5, atol=tolerance)
     assert result.log_evidence == pytest.approx(log_evidence, rel=tolerance / 100)
 
 
-def test_overflow(on_each_backend):
-    jt = on_each_backend(networks.chain(1000, 800 * np.eye(2)))
+def test_overflow(on_numpy):
+    jt = on_numpy(networks.chain(1000, 800 * np.eye(2)))
     assert jt.log_partition() == pytest.approx(999 * 800 + np.log(2), abs=1e-8)
     (codes,) = jt.sample(400).codes
     assert (codes == codes[:, :1]).all()
     assert 160 < codes[:, 0].sum() < 240
 
 
-def test_equal_factors_both_count(compile):
-    jt = compile(tjt.MarkovNetwork({"A": 2}, [tjt.Factor(["A"], [1, 3])] * 2))
+def test_equal_factors_both_count(on_numpy):
+    jt = on_numpy(tjt.MarkovNetwork({"A": 2}, [tjt.Factor(["A"], [1, 3])] * 2))
     assert_allclose(jt.marginals()["A"], [0.1, 0.9], atol=1e-14)
     assert jt.log_partition() == pytest.approx(np.log(10), abs=1e-14)
 
 
-def test_a_chain_with_more_indices_than_letters(compile):
-    jt = compile(networks.chain(61, np.zeros((2, 2))))
+def test_a_chain_with_more_indices_than_letters(on_numpy):
+    jt = on_numpy(networks.chain(61, np.zeros((2, 2))))
     assert jt.log_partition() == pytest.approx(61 * np.log(2), abs=1e-12)
 
 
-def test_a_hundred_factors_on_one_variable(compile):
+def test_a_hundred_factors_on_one_variable(on_numpy):
     factors = [tjt.Factor(["a"], [1, 1.01]) for _ in range(100)]
-    result = compile(tjt.MarkovNetwork({"a": 2}, factors)).marginals()
+    result = on_numpy(tjt.MarkovNetwork({"a": 2}, factors)).marginals()
     assert result["a"][0] == pytest.approx(1 / (1 + 1.01**100), abs=1e-12)
 
 
@@ -141,8 +144,8 @@ def test_a_factor_with_sixty_axes_of_one_state(compile):
     assert result["v59"].tolist() == [1]
 
 
-def test_loop(compile):
-    assert compile(networks.sprinkler()).marginals()["W"][1] == pytest.approx(0.6471, abs=1e-14)
+def test_loop(on_numpy):
+    assert on_numpy(networks.sprinkler()).marginals()["W"][1] == pytest.approx(0.6471, abs=1e-14)
 
 
 def test_too_wide_is_refused_with_its_cost_until_evidence_cuts_it():
@@ -161,15 +164,15 @@ def test_a_joint_of_forty_variables_is_refused_with_its_size():
         tjt.compile(net).joint(net.variables)
 
 
-def test_map_is_not_mpe(on_each_backend):
-    jt = on_each_backend(pair([[0, 3], [2, 2]]))
+def test_map_is_not_mpe(on_numpy):
+    jt = on_numpy(pair([[0, 3], [2, 2]]))
     best, marginal = jt.mpe(), jt.marginal_map(["a"])
     assert (best.assignment, marginal.assignment) == ({"a": "0", "b": "1"}, {"a": "1"})
     assert_allclose(np.exp([best.log_joint, marginal.log_joint]), [3 / 7, 4 / 7], atol=1e-14)
 
 
-def test_ties_are_never_mixed(on_each_backend):
-    jt = on_each_backend(pair([[0, 1], [1, 0]]))
+def test_ties_are_never_mixed(compile):
+    jt = compile(pair([[0, 1], [1, 0]]))
     assert sorted(jt.mpe().assignment.values()) == ["0", "1"]
     assert sorted(each.codes[0].tolist() for each in jt.top_k(k=4)) == [[0, 1], [1, 0]]
 

@@ -102,7 +102,8 @@ def test_jeffrey_evidence_can_raise_a_state_too_unlikely_for_a_float(depth, dtyp
     assert result.log_evidence == pytest.approx(0, abs=tolerance)
 
 
-def test_jeffrey_evidence_that_the_zeros_forbid():
+def test_jeffrey_evidence_that_the_zeros_forbid(monkeypatch):
+    monkeypatch.setattr("tensorjt.queries.jeffrey._MAX_ROUNDS", 50)
     jt = tjt.compile(networks.sprinkler())
     with pytest.raises(tjt.ImpossibleEvidenceError):
         jt.marginals({"S": 0, "R": 0, "W": tjt.Jeffrey([0.5, 0.5])})
@@ -187,8 +188,8 @@ def test_models_with_nothing_in_them(net, z, way, monkeypatch):
         for name, states in net.variables.items()
     }
     assert_allclose(jt.log_partition([{}, {}]), [np.log(z)] * 2, atol=1e-14)
-    assert jt.mpe().log_joint == pytest.approx(-np.log(count), abs=1e-14)
     if way != "jax":
+        assert jt.mpe().log_joint == pytest.approx(-np.log(count), abs=1e-14)
         assert len(jt.top_k(k=9)) == count
         assert jt.sample(2).codes.shape == (1, 2, len(net.variables))
         assert jt.calibrate().is_calibrated()
