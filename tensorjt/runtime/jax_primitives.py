@@ -7,8 +7,9 @@ computes it. And a `vmap` axis is just more cases.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +29,7 @@ from tensorjt.runtime.traceback import choices_of
 
 # The inputs come in three parts, and a gradient covers a range of them.
 EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)
+_NOTHING = range(0)
 
 
 class Family:
@@ -45,12 +47,13 @@ class Family:
             return self._traced[spec]
 
 
-class Function(NamedTuple):
+@dataclass(frozen=True)
+class Function:
     """ln Z of a network, with its gradient by the input parts in `wanted`."""
 
     family: Family
     per_case: Scope
-    wanted: range = range(0)
+    wanted: range = _NOTHING
 
     def __call__(self, shared: Array, cases: Array) -> tuple[Array, Array]:
         """ln Z on axes (cases,), and the gradient on axes (entries, cases)."""
@@ -82,7 +85,7 @@ class Function(NamedTuple):
 
 
 def _compute_value(shared: Array, cases: Array, *, function: Function) -> tuple[Array, Array]:
-    family, per_case, wanted = function
+    family, per_case, wanted = function.family, function.per_case, function.wanted
     variables = tuple(range(family.graph.visible)) if EVIDENCE in wanted else ()
     tables = per_case * (CASE_TABLES in wanted) + function.shared_tables * (SHARED_TABLES in wanted)
     spec = Spec(Query("beliefs", variables, tables), per_case, cases.dtype.name)
@@ -124,7 +127,7 @@ def _value_jvp(
     changes = [(d_cases, range(SHARED_TABLES)), (d_shared, range(SHARED_TABLES, SHARED_TABLES + 1))]
     changes = [(change, parts) for change, parts in changes if not isinstance(change, ad.Zero)]
     needed = [*function.wanted, *(part for _, parts in changes for part in parts)]
-    wider = function._replace(wanted=range(min(needed), max(needed) + 1))
+    wider = replace(function, wanted=range(min(needed), max(needed) + 1))
     log_z, gradient = wider(shared, cases)
     d_log_z = jnp.zeros_like(log_z)
     for change, parts in changes:
@@ -151,7 +154,7 @@ def _value_jvp(
     (d_gradient,) = _curvature.bind(
         shared[:0], whole(shared, cases), direction, function=everything
     )
-    full = function._replace(wanted=range(SHARED_TABLES + 1))
+    full = replace(function, wanted=range(SHARED_TABLES + 1))
     return [log_z, result], [d_log_z, d_gradient[full.entries(function.wanted)]]
 
 
