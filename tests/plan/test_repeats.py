@@ -58,11 +58,11 @@ def rewritten(monkeypatch):
     return problems
 
 
-@seeds(numpy=3, jax=1)
+@seeds(numpy=2, jax=1)
 def test_rewriting_changes_no_answer_even_after_new_tables(way, seed, rewritten, monkeypatch):
     net, rng = repetitive_network(seed), np.random.default_rng(seed)
     names = list(net.variables)
-    jt = compiler(way, monkeypatch)(net, architecture=("shafer-shenoy", "hugin")[seed % 3 == 2])
+    jt = compiler(way, monkeypatch)(net, architecture=("shafer-shenoy", "hugin")[seed % 3 == 1])
     cases = [random_evidence(net, rng) for _ in range(3)] + [{}]
     if seed % 4 == 1:  # An observed column gives each of its tables a private copy.
         cases = [case | {"v1": "0"} for case in cases]

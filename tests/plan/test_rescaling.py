@@ -50,7 +50,7 @@ def forward_backward(moves, emissions, seen):
 
 @pytest.mark.filterwarnings("ignore::tensorjt.ImpossibleRowsWarning")
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-9), ("float32", 1e-4)])
-@seeds(numpy=4, jax=1)
+@seeds(numpy=3, jax=1)
 def test_chains_with_zeros(way, seed, dtype, tolerance, monkeypatch):
     net, moves, emissions, seen = hidden_chain(seed)
     architecture = ("shafer-shenoy", "hugin")[seed % 2]

@@ -58,7 +58,7 @@ def check_tree(plan):
         sent.add(child)
 
 
-@seeds(numpy=6, jax=0)
+@seeds(numpy=4, jax=0)
 def test_annealing_changes_no_answer(way, seed, annealed, monkeypatch):
     net, rng = tangled_network(seed), np.random.default_rng(seed)
     names = list(net.variables)

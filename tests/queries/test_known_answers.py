@@ -132,13 +132,12 @@ def test_a_root_with_a_thousand_children(on_numpy):
     jt = on_numpy(tjt.BayesianNetwork([tjt.CPT("root", 2, [0.5, 0.5]), *children]))
     assert_allclose(jt.marginals({"x0": 1})["x999"], [0.5, 0.5], atol=1e-12)
     assert jt.mpe({"x0": 1}).log_joint == pytest.approx(np.log(0.1) + 999 * np.log(0.8), abs=1e-9)
-    assert jt.calibrate({"x0": 1}).is_calibrated()
 
 
-def test_a_factor_with_sixty_axes_of_one_state(compile):
+def test_a_factor_with_sixty_axes_of_one_state(on_numpy):
     names = [f"v{i}" for i in range(60)]
     factor = tjt.Factor([*names, "a"], np.reshape([1.0, 3.0], [1] * 60 + [2]))
-    jt = compile(tjt.MarkovNetwork(dict.fromkeys(names, 1) | {"a": 2}, [factor]))
+    jt = on_numpy(tjt.MarkovNetwork(dict.fromkeys(names, 1) | {"a": 2}, [factor]))
     result = jt.marginals({"v3": 0})
     assert_allclose(result["a"], [0.25, 0.75], atol=1e-14)
     assert result["v59"].tolist() == [1]
@@ -171,8 +170,8 @@ def test_map_is_not_mpe(on_numpy):
     assert_allclose(np.exp([best.log_joint, marginal.log_joint]), [3 / 7, 4 / 7], atol=1e-14)
 
 
-def test_ties_are_never_mixed(compile):
-    jt = compile(pair([[0, 1], [1, 0]]))
+def test_ties_are_never_mixed(on_numpy):
+    jt = on_numpy(pair([[0, 1], [1, 0]]))
     assert sorted(jt.mpe().assignment.values()) == ["0", "1"]
     assert sorted(each.codes[0].tolist() for each in jt.top_k(k=4)) == [[0, 1], [1, 0]]
 

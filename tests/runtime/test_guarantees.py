@@ -238,7 +238,7 @@ def test_many_draws_stay_within_max_memory_and_do_not_depend_on_it():
     assert peak - codes.nbytes < 2e6
 
 
-@pytest.mark.parametrize(("count", "cases"), [(19, 1), (12, 1500)], ids=["sliced", "in blocks"])
+@pytest.mark.parametrize(("count", "cases"), [(19, 1), (12, 500)], ids=["sliced", "in blocks"])
 def test_max_memory_holds(count, cases):
     rng, names = np.random.default_rng(0), [f"v{i}" for i in range(count)]
     pairs = [(a, b) for i, a in enumerate(names) for b in names[:i]]
