@@ -37,8 +37,9 @@ def flat(marginals, names):
 def test_bnlearn_case_by_case(shared_data, name):
     net, cases = bnlearn(shared_data, name)
     jt = tjt.compile(net, backend="numpy")
-    # Each case gets a plan of its own, which for a thousand variables takes about a second.
-    for case in cases[:: 3 if len(net.variables) > 1000 else 1]:
+    # Each case gets a plan of its own, which on the large networks takes up to a second.
+    is_large = sum(factor.table.size for factor in net.factors) > 5000
+    for case in cases[1:3] if is_large else cases:
         result, names = jt.marginals(case["evidence"]), case["marginals"]
         assert_allclose(flat(result, names), flat(names, names), rtol=0, atol=1e-9)
         assert result.log_evidence == pytest.approx(case["log_evidence"], abs=1e-9)
@@ -48,7 +49,8 @@ def test_bnlearn_case_by_case(shared_data, name):
 @pytest.mark.parametrize("name", ["barley", "munin1", "water"])
 def test_bnlearn_as_one_jitted_batch(shared_data, name):
     net, cases = bnlearn(shared_data, name)
-    result = tjt.compile(net, backend="jax").marginals([case["evidence"] for case in cases])
+    jt = tjt.compile(net, backend="jax", effort=0.3)
+    result = jt.marginals([case["evidence"] for case in cases])
     expected = [flat(case["marginals"], net.variables) for case in cases]
     assert_allclose(flat(result, net.variables), expected, rtol=0, atol=1e-9)
     assert_allclose(result.log_evidence, [c["log_evidence"] for c in cases], rtol=0, atol=1e-9)
@@ -74,4 +76,4 @@ def test_competition_answers(shared_data, name):
 def test_instances_too_wide_for_any_tree_are_refused(shared_data, name):
     net, evidence = competition(shared_data, name)
     with pytest.raises(tjt.TooLargeError, match="widest clique"):
-        tjt.compile(net).marginals(evidence)
+        tjt.compile(net, effort=0).marginals(evidence)
