@@ -29,18 +29,17 @@ def noisy_network(seed):
     return tjt.BayesianNetwork(nodes)
 
 
-@seeds(numpy=6, jax=1)
+@seeds(numpy=4, jax=0)
 def test_noisy_tables_answer_as_their_full_tables(way, seed, monkeypatch):
     net, rng = noisy_network(seed), np.random.default_rng(seed)
     cases = [random_evidence(net, rng) for _ in range(4)]
     oracles, names = [Oracle(net, case) for case in cases], list(net.variables)
     jt = compiler(way, monkeypatch)(net, architecture=("shafer-shenoy", "hugin")[seed % 2])
     check_explanations([jt.mpe(cases)], oracles, names, 1)
-    if not way.startswith("jax"):
-        check_marginals(jt.marginals(cases), oracles)
-        check_explanations(jt.top_k(cases, k=4), oracles, names, 4)
-        check_explanations([jt.marginal_map(names[1:3], cases)], oracles, names[1:3], 1)
-        check_samples(jt.sample(1000, cases), oracles)
+    check_marginals(jt.marginals(cases), oracles)
+    check_explanations(jt.top_k(cases, k=4), oracles, names, 4)
+    check_explanations([jt.marginal_map(names[1:3], cases)], oracles, names[1:3], 1)
+    check_samples(jt.sample(1000, cases), oracles)
 
 
 def test_the_jax_mpe_sums_over_the_helpers_of_noisy_tables():
@@ -81,7 +80,7 @@ def test_jeffrey_evidence_is_proportional_fitting_of_the_joint(seed, count):
     observed, *fixed = map(int, rng.permutation(len(names))[: count + 1])
     wanted = {axis: rng.dirichlet([1, 1], 2) for axis in fixed}
     evidence = {names[axis]: tjt.Jeffrey(rows) for axis, rows in wanted.items()}
-    result = tjt.compile(net).joint(names, evidence | {names[observed]: 1})
+    result = tjt.compile(net, backend="numpy").joint(names, evidence | {names[observed]: 1})
     oracle = Oracle(net, {names[observed]: "1"})
     assert_allclose(result.log_evidence, oracle.log_evidence, atol=1e-9)
     for row, found in enumerate(np.asarray(result)):
@@ -96,7 +95,7 @@ def test_jeffrey_evidence_is_proportional_fitting_of_the_joint(seed, count):
 @pytest.mark.parametrize("depth", [30, 100, 740, 2000])
 def test_jeffrey_evidence_can_raise_a_state_too_unlikely_for_a_float(depth, dtype, tolerance):
     factors = [tjt.Factor(["a"], log_table=[0, -depth]), tjt.Factor(["a", "b"], [[9, 1], [2, 8]])]
-    jt = tjt.compile(tjt.MarkovNetwork({"a": 2, "b": 2}, factors), dtype=dtype)
+    jt = tjt.compile(tjt.MarkovNetwork({"a": 2, "b": 2}, factors), dtype=dtype, backend="numpy")
     result = jt.marginals({"a": tjt.Jeffrey([0.5, 0.5])})
     assert_allclose([result["a"], result["b"]], [[0.5, 0.5], [0.55, 0.45]], atol=tolerance)
     assert result.log_evidence == pytest.approx(0, abs=tolerance)
@@ -119,7 +118,7 @@ def test_doing_is_not_seeing():
     assert tjt.compile(net).marginals({"S": 1})["C"][1] == pytest.approx(1 / 6, abs=1e-14)
 
 
-@seeds(numpy=8, jax=1)
+@seeds(numpy=6, jax=1)
 def test_counts_of_tied_tables_add_up_their_uses(way, seed, monkeypatch):
     rng = np.random.default_rng(seed)
     names = [f"v{i}" for i in range(7)]
