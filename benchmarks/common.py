@@ -65,7 +65,7 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def batch_rate(query, codes, target=1.0):
+def batch_rate(query, codes, target=0.6):
     """Warm cases a second: the best of three batches that each take about `target` seconds."""
     rows = min(len(codes), 512)
     while True:

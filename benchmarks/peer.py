@@ -16,7 +16,7 @@ ENGINES = {
     "mpe": ["mpe"],
 }
 CHECKED = 8
-SECONDS = 2.0
+SECONDS = 1.5
 MEMORY = 8 << 30
 
 

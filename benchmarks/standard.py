@@ -42,7 +42,7 @@ def measure(path, job, expected):
         answers = np.column_stack([result.log_evidence, result.probabilities])
         np.testing.assert_allclose(answers[: len(expected)], expected, rtol=0, atol=1e-9)
     peak = common.peak_megabytes()
-    return rate, *first_call_seconds(net, codes), peak
+    return (rate, *first_call_seconds(net, codes), peak) if job == "standard" else (rate,)
 
 
 def peer_run(path, job):
@@ -56,7 +56,7 @@ def main():
     options = parser.parse_args()
     table = common.Table(
         *("Network", "pyAgrum, cases/s", "tensorjt, cases/s", "Times as fast"),
-        *("Planning, s", "XLA, s", "Peak MB"),
+        *("Planning, s", "XLA, s", "Peak MB") * (options.job == "standard"),
         ratios=["Times as fast"],
     )
     for name in options.networks:

@@ -9,6 +9,7 @@ from tensorjt.cases import Batch
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
+from tensorjt.runtime.distributions import Distributions
 from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.machine import cores, for_each
 from tensorjt.runtime.runner import code_type
@@ -16,7 +17,7 @@ from tensorjt.runtime.sweep import Block, sweep
 from tensorjt.runtime.traceback import Choice
 from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
 
-_FORWARD_DRAWS = 2**15
+_FORWARD_DRAWS = 2**17
 _MANY_OPTIONS = 8
 
 
@@ -82,57 +83,32 @@ def _draw(walk: Walk, choice: Choice, uniforms: Floats, shares_cases: bool) -> I
     for start in range(0, len(leaders), size):
         weights = walk.weights(choice, leaders[start : start + size])
         own = np.flatnonzero((followed >= start) & (followed < start + size))
-        cumulative = _cumulative(np.exp(weights - weights.max(axis=0)).T)
-        result[own] = _invert(cumulative, followed[own] - start, uniforms[own])
+        distributions = Distributions(np.exp(weights - weights.max(axis=0)).T)
+        result[own] = distributions.invert(followed[own] - start, uniforms[own])
     return result
-
-
-def _cumulative(weights: Floats) -> Floats:
-    """Each row's distribution function, padded with ones to a power of two."""
-    result = np.ones((len(weights), 1 << (weights.shape[1] - 1).bit_length()))
-    sums = np.cumsum(weights, axis=1)
-    np.divide(sums, sums[:, -1:], out=result[:, : weights.shape[1]])
-    return result
-
-
-def _invert(cumulative: Floats, rows: Ints | int, uniforms: Floats) -> Ints:
-    """Binary search in each draw's own row."""
-    width, flat = cumulative.shape[1], cumulative.ravel()
-    positions, step = rows * width, width
-    while step := step // 2:
-        passed = uniforms >= flat[step - 1 :].take(positions, mode="clip")
-        positions += (
-            passed * np.min_scalar_type(step).type(step) if np.ndim(positions) else passed * step
-        )
-    positions &= width - 1
-    return np.asarray(positions)
 
 
 def _sample_forward(tables: Tables, factors: Sequence[int], codes: Ints, seed: int) -> None:
     graph = tables.graph
-    cumulative = {
-        table: _cumulative(
-            np.exp(graph.log_tables[table]).reshape(-1, graph.log_tables[table].shape[-1])
-        )
-        for table in {graph.table_of[factor] for factor in factors}
-    }
+    distributions = {}
+    for table in {graph.table_of[factor] for factor in factors}:
+        logs = graph.log_tables[table]
+        weights = np.exp(logs).reshape(-1, logs.shape[-1])
+        distributions[table] = Distributions(weights).prepare(codes.shape[1])
 
     def fill(start: int) -> None:
         generator = np.random.Generator(np.random.SFC64([seed, start]))
         states = dict(enumerate(codes[:, start : start + _FORWARD_DRAWS]))
-        uniforms = np.empty(len(states[0]))
+        count = len(states[0])
         for factor in factors:
             *parents, child = graph.scopes[factor]
-            rows: Ints | int = states[parents[0]].astype(int) if parents else 0
+            rows = states[parents[0]].astype(np.int32) if parents else np.zeros(count, np.int32)
             for parent in parents[1:]:
                 rows *= graph.cards[parent]
                 rows += states[parent]
-            drawn = _invert(
-                cumulative[graph.table_of[factor]], rows, generator.random(out=uniforms)
-            )
             if child not in states:
-                states[child] = np.empty(len(uniforms), codes.dtype)
-            states[child][:] = drawn
+                states[child] = np.empty(count, codes.dtype)
+            states[child][:] = distributions[graph.table_of[factor]].draw(rows, generator)
 
     if factors:
         for_each(fill, range(0, codes.shape[1], _FORWARD_DRAWS), cores())
