@@ -3,7 +3,8 @@
 import pytest
 
 import tensorjt as tjt
-from tensorjt.runtime import circuit, crown, ladder, route
+from tensorjt.lowering import circuit, crown
+from tensorjt.runtime import ladder, route
 
 WAYS = ["dense", "packed", "crown", "jax", "jax-crown"]
 

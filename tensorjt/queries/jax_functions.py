@@ -9,11 +9,11 @@ import numpy as np
 
 from tensorjt.cases import Codes
 from tensorjt.errors import EvidenceError, ModelError
+from tensorjt.lowering.semirings import Array
 from tensorjt.queries.core import Core
 from tensorjt.queries.jax_inputs import Arrays, Inputs
 from tensorjt.queries.parameters import check_names
-from tensorjt.runtime.jax_primitives import EVIDENCE, Family, Function
-from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.xla.primitives import EVIDENCE, Family, Function
 
 
 class JaxFunctions:

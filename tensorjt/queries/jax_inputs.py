@@ -10,10 +10,10 @@ import numpy as np
 from tensorjt.cases import Codes
 from tensorjt.errors import EvidenceError, ModelError
 from tensorjt.graph import Scope
+from tensorjt.lowering.semirings import Array
 from tensorjt.queries.core import Core
 from tensorjt.queries.parameters import check_names
-from tensorjt.runtime.jax_traced import state_owners
-from tensorjt.runtime.semirings import Array
+from tensorjt.runtime.xla.traced import state_owners
 
 Arrays = Mapping[str, Array]
 

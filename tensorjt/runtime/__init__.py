@@ -1,1 +1,1 @@
-"""Running programs. JAX is imported only by the modules whose names begin with `jax_`."""
+"""Choosing a plan and a runner for a batch, and taking the batch through them."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.graph import Scope
+from tensorjt.lowering.traceback import TIE, Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
 from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.runner import code_type
 from tensorjt.runtime.sweep import Block, sweep
-from tensorjt.runtime.traceback import TIE, Choice
 from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
 
 

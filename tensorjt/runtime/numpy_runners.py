@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorjt.lowering.circuit import Circuit
+from tensorjt.lowering.dense import DenseSteps
+from tensorjt.lowering.semirings import Array, Log
+from tensorjt.lowering.terms import runs
 from tensorjt.plan.program import Op, Program
 from tensorjt.plan.tables import Ints
-from tensorjt.runtime.circuit import Circuit
-from tensorjt.runtime.dense import DenseSteps
 from tensorjt.runtime.machine import cores
 from tensorjt.runtime.runner import Inputs, Runner
-from tensorjt.runtime.semirings import Array, Log
-from tensorjt.runtime.terms import runs
 
 _STEP_SECONDS = 6e-6
 _TERM_SECONDS = 4e-9

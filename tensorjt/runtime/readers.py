@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorjt.cases import Batch
+from tensorjt.lowering.semirings import Array
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import CONSTANTS, Ints, Tables
 from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.semirings import Array
 from tensorjt.runtime.sweep import Block, sweep
 
 

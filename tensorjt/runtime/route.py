@@ -16,17 +16,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tensorjt.lowering.circuit import Circuit
+from tensorjt.lowering.traceback import Choice, choices_of
 from tensorjt.plan.contraction import Contraction
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.query import Query
 from tensorjt.plan.schedules import schedule
 from tensorjt.plan.slicing import sliced_to_fit
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.circuit import Circuit
 from tensorjt.runtime.numpy_runners import DenseRunner, PackedRunner
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.runner import Inputs, Runner, Wiring
-from tensorjt.runtime.traceback import Choice, choices_of
 
 _IMPORT_SECONDS = 0.7
 _COMPILE_SECONDS = 0.6
@@ -48,7 +48,7 @@ def _is_on_host(options: Options) -> bool:
     has_plugin = any(map(find_spec, ("jax_plugins", "libtpu")))
     if options.backend == "numpy" or not has_plugin:
         return True
-    from tensorjt.runtime.jax_layout import on_cpu
+    from tensorjt.runtime.xla.layout import on_cpu
 
     return on_cpu()
 
@@ -152,7 +152,7 @@ class Route:
             return DenseRunner(self.program, dtype, in_logs, budget)
         if name == "packed":
             return PackedRunner(self.circuit, dtype, in_logs, budget)
-        from tensorjt.runtime.jax_runner import JitRunner
+        from tensorjt.runtime.xla.runner import JitRunner
 
         choices = self.choices if self.query.kind == "maximum" and not self.query.ranked else None
         return JitRunner(

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorjt.lowering.semirings import Array, Linear, Log, Semiring
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Program
 from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints, Tables
-from tensorjt.runtime.semirings import Array, Linear, Log, Semiring
 
 
 class Wiring(NamedTuple):

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.lowering.traceback import Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
@@ -14,7 +15,6 @@ from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.machine import cores, for_each
 from tensorjt.runtime.runner import code_type
 from tensorjt.runtime.sweep import Block, sweep
-from tensorjt.runtime.traceback import Choice
 from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
 
 _FORWARD_DRAWS = 2**17

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.lowering.semirings import Array, Log, trusted
 from tensorjt.model.tables import Floats, log
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
@@ -14,7 +15,6 @@ from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.machine import for_each
 from tensorjt.runtime.route import Part, Route
 from tensorjt.runtime.runner import Runner
-from tensorjt.runtime.semirings import Array, Log, trusted
 
 Rows = slice | Ints
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tensorjt.lowering.semirings import Array
+from tensorjt.lowering.traceback import Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.tables import Ints
-from tensorjt.runtime.semirings import Array
 from tensorjt.runtime.sweep import Block, Outcome
-from tensorjt.runtime.traceback import Choice
 
 MAX_WEIGHTS = 2**20
 """The most options, over all walkers, that are weighed at a time."""

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorjt as tjt
 from tensorjt.runtime import machine
-from tensorjt.runtime.jax_runner import JitRunner
+from tensorjt.runtime.xla.runner import JitRunner
 from tests import networks
 from tests.engines import compiler
 from tests.oracle import Oracle, random_evidence

@@ -10,19 +10,19 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tensorjt.lowering.bytecode import Bytecode
+from tensorjt.lowering.circuit import Circuit
+from tensorjt.lowering.semirings import Array
+from tensorjt.lowering.traceback import Choice
 from tensorjt.plan.cost import packed_seconds
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.bytecode import Bytecode
-from tensorjt.runtime.circuit import Circuit
-from tensorjt.runtime.jax_layout import case_entries, layout, on_cpu
-from tensorjt.runtime.jax_machine import our_settings, run_tile, store, take, window
-from tensorjt.runtime.jax_traceback import Script, trace_back
 from tensorjt.runtime.machine import cores
 from tensorjt.runtime.runner import Inputs, Runner, Wiring, code_type, output_rows
-from tensorjt.runtime.semirings import Array
-from tensorjt.runtime.traceback import Choice
+from tensorjt.runtime.xla.interpreter import our_settings, run_tile, store, take, window
+from tensorjt.runtime.xla.layout import case_entries, layout, on_cpu
+from tensorjt.runtime.xla.traceback import Script, trace_back
 
 _CALL_SECONDS = 6e-5
 _BLOCK_BYTES = {True: 2**21, False: 2**29}

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from tensorjt.graph import Scope
+from tensorjt.lowering.dense import Tensor, apply
+from tensorjt.lowering.semirings import Linear
 from tensorjt.plan.cost import LARGEST_PACKED
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Form, Op, Program, shared_form
 from tensorjt.plan.tables import CONSTANTS, Ints, Mask
-from tensorjt.runtime.dense import Tensor, apply
-from tensorjt.runtime.semirings import Linear
 
 _LARGEST_INTERNED = 2**16
 

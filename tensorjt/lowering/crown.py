@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
+from tensorjt.lowering.supports import Supports
 from tensorjt.plan.cost import BORDER, CROWN_SLOWDOWN, CROWN_STEP, NARROWING, packed_seconds
 from tensorjt.plan.program import Form, Program, Step
-from tensorjt.runtime.supports import Supports
 
 
 def crown_seconds(form: Form, narrows: bool) -> float:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.graph import Scope
+from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.program import Form, Op, Program, Step
-from tensorjt.runtime.semirings import Array, Semiring
 
 CASE = -1
 

@@ -6,11 +6,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tensorjt.graph import Scope
+from tensorjt.lowering.terms import offsets, strides
 from tensorjt.plan.program import Program
 from tensorjt.plan.query import Query
 from tensorjt.plan.schedules import choice_steps
 from tensorjt.plan.tables import Ints
-from tensorjt.runtime.terms import offsets, strides
 
 # Scores this close are tied, and the first option wins. Otherwise rounding, which differs between
 # backends, would decide.

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tensorjt.lowering.dense import CASE, DenseSteps, Tensor
+from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.program import Op, Program
 from tensorjt.plan.tables import Ints, Mask
-from tensorjt.runtime.dense import CASE, DenseSteps, Tensor
-from tensorjt.runtime.semirings import Array, Semiring
 
 _MAX_ROUNDS = 4
 

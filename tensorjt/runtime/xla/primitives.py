@@ -19,13 +19,13 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from tensorjt.graph import Scope
+from tensorjt.lowering.semirings import Array
+from tensorjt.lowering.traceback import choices_of
 from tensorjt.plan.query import Query
 from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.jax_machine import our_settings, take
-from tensorjt.runtime.jax_traceback import Script, trace_back
-from tensorjt.runtime.jax_traced import Spec, Tile, Traced
-from tensorjt.runtime.semirings import Array
-from tensorjt.runtime.traceback import choices_of
+from tensorjt.runtime.xla.interpreter import our_settings, take
+from tensorjt.runtime.xla.traceback import Script, trace_back
+from tensorjt.runtime.xla.traced import Spec, Tile, Traced
 
 # The inputs come in three parts, and a gradient covers a range of them.
 EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)

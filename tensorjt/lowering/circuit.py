@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorjt.lowering.crown import crown_seconds, crown_steps
+from tensorjt.lowering.dense import DenseSteps, Tensor
+from tensorjt.lowering.narrowing import can_narrow, run_narrowed
+from tensorjt.lowering.semirings import Array, Semiring
+from tensorjt.lowering.supports import Support, Supports
+from tensorjt.lowering.terms import Terms, terms_of
 from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Op, Program, Step
 from tensorjt.plan.tables import ONE, ZERO, Ints
-from tensorjt.runtime.crown import crown_seconds, crown_steps
-from tensorjt.runtime.dense import DenseSteps, Tensor
-from tensorjt.runtime.narrowing import can_narrow, run_narrowed
-from tensorjt.runtime.semirings import Array, Semiring
-from tensorjt.runtime.supports import Support, Supports
-from tensorjt.runtime.terms import Terms, terms_of
 
 _MAX_TERMS = 40_000_000
 _ENTRIES_PER_TERM = 10

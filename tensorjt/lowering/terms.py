@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorjt.graph import Scope
+from tensorjt.lowering.supports import Support
 from tensorjt.plan.program import Form, Op
 from tensorjt.plan.tables import Ints, Mask
-from tensorjt.runtime.supports import Support
 
 _LONG_SUM = 24
 

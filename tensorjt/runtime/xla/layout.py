@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from tensorjt.runtime.circuit import Circuit
+from tensorjt.lowering.circuit import Circuit
 
 _TILE_BYTES = 2**30
 _INSTRUCTION_ENTRIES = 1024

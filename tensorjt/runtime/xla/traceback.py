@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tensorjt.lowering.semirings import Array, Log
+from tensorjt.lowering.terms import strides
+from tensorjt.lowering.traceback import TIE, Choice
 from tensorjt.plan.program import Op
-from tensorjt.runtime.jax_machine import as_one_kernel, store, take, window
-from tensorjt.runtime.semirings import Array, Log
-from tensorjt.runtime.terms import strides
-from tensorjt.runtime.traceback import TIE, Choice
+from tensorjt.runtime.xla.interpreter import as_one_kernel, store, take, window
 
 
 class _Lists(NamedTuple):

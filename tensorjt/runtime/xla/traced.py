@@ -10,6 +10,9 @@ import numpy as np
 from jax import lax
 
 from tensorjt.graph import Scope
+from tensorjt.lowering.bytecode import Bytecode
+from tensorjt.lowering.circuit import Circuit
+from tensorjt.lowering.semirings import Array, Linear, Log, Semiring, trusted
 from tensorjt.plan.contraction import Contraction, contraction
 from tensorjt.plan.problem import general_problem
 from tensorjt.plan.program import Op
@@ -18,13 +21,10 @@ from tensorjt.plan.schedules import schedule
 from tensorjt.plan.search import Search
 from tensorjt.plan.slicing import sliced_to_fit
 from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints
-from tensorjt.runtime.bytecode import Bytecode
-from tensorjt.runtime.circuit import Circuit
 from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.jax_layout import case_entries, layout
-from tensorjt.runtime.jax_machine import run_tile, store, take, window
 from tensorjt.runtime.runner import Wiring
-from tensorjt.runtime.semirings import Array, Linear, Log, Semiring, trusted
+from tensorjt.runtime.xla.interpreter import run_tile, store, take, window
+from tensorjt.runtime.xla.layout import case_entries, layout
 
 
 @jax.custom_jvp

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorjt.lowering.circuit import Circuit
+from tensorjt.lowering.semirings import Array
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import ZERO, Ints
-from tensorjt.runtime.circuit import Circuit
-from tensorjt.runtime.semirings import Array
 
 MOST_TERMS = 4
 """The terms that one instruction adds to each row. Longer sums take several instructions."""

@@ -1,0 +1,1 @@
+"""From a program to array code: dense einsums, and the packed circuit. It needs no JAX."""
