@@ -15,7 +15,7 @@ import tensorjt as tjt
 from benchmarks import common, peer
 
 MANY = 10_000
-WARM_SECONDS = 8
+WARM_SECONDS = 6
 SCRIPT = """
 import csv, math, sys, time, pyagrum
 model, cases, engine, budget = sys.argv[1:]

@@ -26,7 +26,8 @@ class Distributions:
         positions, step = rows.astype(np.intp) * width, width
         while step := step // 2:
             positions += (uniforms >= flat[step - 1 :].take(positions)) * step
-        return positions & width - 1
+        positions &= width - 1
+        return np.asarray(positions)
 
     def prepare(self, draws: int) -> "Distributions":
         """If it pays, list the state of each 256th of each row, or -1 where it holds several."""
