@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,23 @@ _MAX_BITS = 2048
 _MOVES_PER_SWEEP = 1000
 _FINDING_ZEROS = 0.01
 """Zeros are found by one dense run, which this share of each case pays for."""
-_HOT, _COLD = 0.25, 0.02
+_HOT = 0.25
+
+
+class Schedule(NamedTuple):
+    """How a run spends its moves."""
+
+    focus: float
+    """A step is tried in proportion to this power of its cost."""
+    slack: float
+    """The share of an average step's cost below which a change hardly counts."""
+    cold: float
+
+
+FOCUSED = Schedule(0.8, 0.3, 0.02)
+"""For a short run, whose gains are in the few dearest steps."""
+BROAD = Schedule(0.5, 1.0, 0.01)
+"""For a hard case, whose dear steps shrink only when the tree around them changes."""
 
 
 class _Sizes(dict[int, tuple[float, float]]):
@@ -110,7 +127,7 @@ class Annealer:
             packed = crown
         return packed + _FINDING_ZEROS * dense
 
-    def anneal(self, moves: int, seed: int) -> None:
+    def anneal(self, moves: int, seed: int, schedule: Schedule) -> None:
         """Try `moves` rotations, cooling all the way, and keep the best tree seen."""
         random = Random(seed)
         nodes = list(self.costs)
@@ -118,11 +135,11 @@ class Annealer:
         sweeps = moves // per_sweep if nodes else 0
         best, snapshot = self.seconds, self._snapshot()
         for sweep in range(sweeps):
-            temperature = _HOT * (_COLD / _HOT) ** (sweep / sweeps)
+            temperature = _HOT * (schedule.cold / _HOT) ** (sweep / sweeps)
             # Cheap steps get some moves too, as their shape decides what the dear ones can do.
-            weights = [cost**0.8 for cost in self.costs.values()]
+            weights = [cost**schedule.focus for cost in self.costs.values()]
             for node in random.choices(nodes, weights, k=per_sweep):
-                self._rotate(node, random, temperature, 0.3 * best / len(nodes))
+                self._rotate(node, random, temperature, schedule.slack * best / len(nodes))
             if (seconds := self.seconds) < best:
                 best, snapshot = seconds, self._snapshot()
         self.children, self.members, self.costs = snapshot

@@ -6,7 +6,7 @@ from itertools import count
 
 from tensorjt.graph import Elimination, Graph, Scope, eliminate, eliminate_in_order, moralise
 from tensorjt.graph.undirected import components
-from tensorjt.plan.annealing import Annealer
+from tensorjt.plan.annealing import BROAD, FOCUSED, Annealer
 from tensorjt.plan.cost import ENTRY
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.regroup import regrouped
@@ -62,7 +62,7 @@ class Search:
         spent = 0
         while (remaining := moves - spent) > spent / 2:
             length = min(remaining, max(2 * spent, _FIRST_RUN if self.cases == 1 else _BATCH_RUN))
-            annealer.anneal(length, seed=spent)
+            annealer.anneal(length, spent, BROAD if self.cases == 1 else FOCUSED)
             spent += length
             moves = min(moves, self._moves(int(annealer.seconds / ENTRY)))
         return regrouped(plan, annealer.children)
@@ -102,15 +102,13 @@ class Search:
             order = sorted(range(len(graph)), key=lambda vertex: rank.get(vertex, -1))
             return eliminate_in_order(graph, cards, order)
         best = eliminate(graph, cards)
+        most = 12 * _FIRST_RUN if self.cases == 1 else 2 * _BATCH_RUN
         spent = 0
         for rival in _rivals(graph):
             spent += _MOVES_PER_VERTEX * len(graph) + 4 * sum(map(len, best.cliques)) + 50
             # Sweeps are cheap to refute, and can rescue a grid that looks hopeless.
             is_sweep = isinstance(rival, list) and best.total_size > _BEYOND_REPAIR
-            if (
-                spent > min(self._moves(best.total_size), self.effort * 2 * _BATCH_RUN) / 6
-                and not is_sweep
-            ):
+            if spent > min(self._moves(best.total_size), self.effort * most) / 6 and not is_sweep:
                 break
             limit = min(best.total_size, _BEYOND_REPAIR)
             if isinstance(rival, list):
