@@ -131,5 +131,4 @@ class Ladder:
         return route, route.runner(rows, redo=False, credit=credit)
 
     def _tuning_price(self) -> float:
-        program = self.quick.program
-        return self.tuning_seconds + 5e-5 * len(program.steps) + 3 * program.seconds
+        return self.tuning_seconds + self.quick.packing_price

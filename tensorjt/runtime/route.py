@@ -99,11 +99,14 @@ class Route:
         return Wiring.of(self.program, self._first)
 
     @property
+    def packing_price(self) -> float:
+        """What the circuit costs to build, whether or not that is done."""
+        return 5e-5 * len(self.program.steps) + 3 * self.program.seconds
+
+    @property
     def packing_seconds(self) -> float:
         """What the circuit still costs to build."""
-        if "circuit" in vars(self):
-            return 0.0
-        return 5e-5 * len(self.program.steps) + 3 * self.program.seconds
+        return 0.0 if "circuit" in vars(self) else self.packing_price
 
     def seconds(self, rows: int) -> float:
         """An estimate for a batch, with the runners built so far."""
