@@ -3,7 +3,15 @@
 from collections import defaultdict
 
 from tensorjt.lowering.supports import Supports
-from tensorjt.plan.cost import BORDER, CROWN_SLOWDOWN, CROWN_STEP, NARROWING, packed_seconds
+from tensorjt.plan.cost import (
+    BORDER,
+    CACHED_TERMS,
+    CROWN_SLOWDOWN,
+    CROWN_STEP,
+    NARROWING,
+    UNCACHED_SLOWDOWN,
+    packed_seconds,
+)
 from tensorjt.plan.program import Form, Program, Step
 
 
@@ -28,13 +36,17 @@ def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: b
         rows = twin.count if twin else program.sizes[out]
         guess = form.size * rows // program.sizes[out]
         terms[out] = supports.terms.get(program.origins.get(out, out), guess)
-        packed[out] = packed_seconds(terms[out], rows)
+        slowdown = UNCACHED_SLOWDOWN if terms[out] > CACHED_TERMS else 1
+        packed[out] = slowdown * packed_seconds(terms[out], rows)
     total = sum(terms.values())
     price = 1.0
     while True:
         gains = {
             s.out: price * packed[s.out] - crown_seconds(s.form, narrows) for s in program.steps
         }
+        # A traceback reads every operand, and those of the crown must cross its border.
+        for slot in gains.keys() & program.results:
+            gains[slot] -= BORDER * program.sizes[slot]
         steps = _between(program, _most_gainful(program, gains))
         # Packing gets dearer until the circuit fits in memory.
         if total - sum(terms[step.out] for step in steps) <= max_terms or price > 1e9:

@@ -11,6 +11,9 @@ TERM = 0.25e-9
 """One product of a packed circuit, in compiled code."""
 ROW = 0.8e-9
 """Writing one sum of a packed circuit."""
+CACHED_TERMS = 2**17
+UNCACHED_SLOWDOWN = 2.5
+"""How much slower a packed step with more terms is: a tile's operands no longer fit the cache."""
 CROWN_STEP = 40e-6
 """Starting a dense step among packed ones: its share of compiling, or Python's time for a case."""
 CROWN_SLOWDOWN = 1.5

@@ -21,7 +21,10 @@ _FIRST_RUN = 50_000
 _BATCH_RUN = 220_000
 """The longest search, in moves, that many cases can ask for."""
 _CASE_SECONDS = 15.0
-"""The longest search that one hard case can ask for."""
+"""The longest search that one hard case can ask for, ..."""
+_OVERTIME_SECONDS = 90.0
+"""... unless that has brought it within reach. A hopeless one is refused without this wait."""
+_WITHIN_REACH = 2**41
 _SHARE = 0.5
 """Search time, as a share of the time of the inward passes ahead."""
 _TOO_DEAR_TO_PACK = 0.04
@@ -64,7 +67,8 @@ class Search:
             length = min(remaining, max(2 * spent, _FIRST_RUN if self.cases == 1 else _BATCH_RUN))
             annealer.anneal(length, spent, BROAD if self.cases == 1 else FOCUSED)
             spent += length
-            moves = min(moves, self._moves(int(annealer.seconds / ENTRY)))
+            size = int(annealer.seconds / ENTRY)
+            moves = max(min(moves, self._moves(size)), self._overtime(size))
         return regrouped(plan, annealer.children)
 
     def _triangulated(self, leaves: Sequence[Scope], cards: Sequence[int], keep: Scope) -> Plan:
@@ -93,6 +97,12 @@ class Search:
             min(one_case * self.cases, _BATCH_RUN * _SECONDS_PER_MOVE), min(one_case, _CASE_SECONDS)
         )
         return int(self.effort * seconds / _SECONDS_PER_MOVE)
+
+    def _overtime(self, total_size: int) -> int:
+        """The moves for a case that can be answered, but in far more time than the search took."""
+        seconds = min(_SHARE * ENTRY * total_size, _OVERTIME_SECONDS)
+        is_due = seconds > _CASE_SECONDS and total_size <= _WITHIN_REACH
+        return is_due * int(self.effort * seconds / _SECONDS_PER_MOVE)
 
     def _eliminated(self, graph: Graph, cards: list[int], number: dict[int, int]) -> Elimination:
         if isinstance(self.order, str):

@@ -72,7 +72,8 @@ class Engine:
                 runner = route.runner(len(batch), redo=False)
             else:
                 choose = self._for_traceback if query.is_traced_back else self._for_sums
-                route, runner = choose(query, batch).serving(tables).choose(len(batch))
+                ladder = choose(query, batch).serving(tables)
+                route, runner = ladder.choose(len(batch), _still_to_come(batch))
             if self._latest is not None and self._latest is not runner:
                 self._latest.rest()
             self._latest = runner
@@ -133,6 +134,14 @@ class Engine:
 
     def _fits(self, ladder: Ladder) -> bool:
         return ladder.rough_size <= self.options.budget
+
+
+def _still_to_come(batch: Batch) -> int:
+    """Roughly how many cases will follow, if these are the first of a file."""
+    table = batch.source.table
+    return (
+        int(len(batch) * (1 / table.progress - 1)) if table.progress and not table.first_row else 0
+    )
 
 
 def _recent(cache: OrderedDict[Key, Value], key: Key, size: int) -> Value:

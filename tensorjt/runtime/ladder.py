@@ -19,6 +19,8 @@ from tensorjt.runtime.runner import Runner
 
 TUNED_FOR = 100_000
 """The cases that a tuned plan is searched for. It is searched once, so no later call waits."""
+_PLANNING_SECONDS = 1e-4
+"""For each step, to find repeats and zeros and to write the program."""
 
 
 class Ladder:
@@ -112,16 +114,17 @@ class Ladder:
         """An estimate for a batch, as things stand."""
         return (self._best or self.quick).seconds(rows)
 
-    def choose(self, rows: int) -> tuple[Route, Runner]:
-        """The route and the runner for a batch."""
+    def choose(self, rows: int, ahead: int) -> tuple[Route, Runner]:
+        """The route and the runner for a batch, which `ahead` more cases will follow."""
         if self.query.is_traced_back:
             # Ties and seeded draws follow the plan, so it must depend on this call alone.
             is_large = rows * self.quick.program.seconds > 3 * self._tuning_price()
             route = self.tuned if is_large else self.quick
-            return route, route.runner(rows, redo=False)
+            return route, route.runner(rows, redo=False, credit=ahead and route.seconds(ahead))
         credit = 0.0
         if self._best is None and self.options.backend != "jax":
-            credit, self._spent = self._spent, self._spent + self.quick.seconds(rows)
+            credit = self._spent + (ahead and self.quick.seconds(ahead))
+            self._spent = credit + self.quick.seconds(rows)
             self._calls += 1
             if self._spent * min(self._calls, 3) < self._tuning_price():
                 return self.quick, self.quick.runner(rows, redo=False, is_final=False)
@@ -131,4 +134,5 @@ class Ladder:
         return route, route.runner(rows, redo=False, credit=credit)
 
     def _tuning_price(self) -> float:
-        return self.tuning_seconds + self.quick.packing_price
+        planning = _PLANNING_SECONDS * len(self.quick.program.steps) if self.tuning_seconds else 0
+        return self.tuning_seconds + planning + self.quick.packing_price

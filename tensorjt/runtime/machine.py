@@ -3,13 +3,18 @@
 import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
+_CONTAINER_LIMITS = [
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+]
 _blas_owner = Lock()
 
 
@@ -19,10 +24,16 @@ def cores() -> int:
 
 
 def free_memory() -> int:
-    """The bytes that can be allocated without swapping."""
+    """The bytes that can be allocated without swapping, and that a container allows."""
     import psutil
 
-    return int(psutil.virtual_memory().available)
+    free = int(psutil.virtual_memory().available)
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # There is none, or it says "max".
+            limit = int(path.read_text())
+            if limit < psutil.virtual_memory().total:
+                free = min(free, max(limit - psutil.Process().memory_info().rss, limit // 8))
+    return free
 
 
 @contextmanager

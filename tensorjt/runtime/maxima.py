@@ -32,11 +32,7 @@ def most_probable(
 
     def read(block: Block) -> None:
         choices, count = block.route.choices, len(block.log_z)
-        size = (
-            count
-            if block.runner.decodes
-            else max(MAX_WEIGHTS // (k * max((c.options for c in choices), default=1)), 1)
-        )
+        size = count if block.runner.decodes else _cases_at_a_time(block, k)
         best: tuple[Floats, Ints] | None = None
         for outcome in block:
             scores = np.empty((k, count))
@@ -64,6 +60,15 @@ def most_probable(
     if scores.min(initial=0) == -np.inf:
         codes[:, scores == -np.inf] = -1
     return scores, codes
+
+
+def _cases_at_a_time(block: Block, k: int) -> int:
+    """A walker holds a few temporaries for each option, and its past choices."""
+    route = block.route
+    options = max((choice.options for choice in route.choices), default=1)
+    entries = k * (8 * options + 3 * len(route.choices) + len(route.problem.cards))
+    fits = route.options.budget // (4 * block.runner.workers * entries)
+    return max(min(MAX_WEIGHTS // (k * options), fits), 1)
 
 
 def _greedy(walk: Walk, choices: Sequence[Choice]) -> None:

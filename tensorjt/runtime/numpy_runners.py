@@ -13,7 +13,7 @@ from tensorjt.lowering.terms import runs
 from tensorjt.plan.program import Op, Program
 from tensorjt.plan.tables import Ints
 from tensorjt.runtime.machine import cores
-from tensorjt.runtime.runner import Inputs, Runner
+from tensorjt.runtime.runner import Cases, Inputs, Runner
 
 _STEP_SECONDS = 6e-6
 _TERM_SECONDS = 4e-9
@@ -35,11 +35,12 @@ class DenseRunner(Runner):
     def _steps(self) -> DenseSteps:
         return DenseSteps(self.program, self.program.steps, self.program.results)
 
-    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
-        cases = inputs.cases(self.semiring, codes, likelihoods)
-        values = self._steps.inputs(inputs.shared, cases)
+    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
+        given = inputs.cases(self.semiring, cases.codes, cases.likelihoods)
+        values = self._steps.inputs(inputs.shared, given)
         self._steps.run(self.semiring, values)
-        return np.concatenate([values[slot].rows(np, len(codes)) for slot in self.program.results])
+        rows = [values[slot].rows(np, len(cases.codes)) for slot in self.program.results]
+        return self._split(np.concatenate(rows))
 
     def seconds(self, rows: int) -> float:
         starts = -(-rows // self.block) * len(self.program.steps) * _STEP_SECONDS
@@ -84,19 +85,19 @@ class PackedRunner(Runner):
             )
             self._stages[int(circuit.levels[rows[0]] >= circuit.crown_level)].append(level)
 
-    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
+    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
         circuit, semiring = self.circuit, self.semiring
-        cases = inputs.cases(semiring, codes, likelihoods)
+        given = inputs.cases(semiring, cases.codes, cases.likelihoods)
         values = np.empty(self._size, self.dtype)
         shared = len(circuit.shared_index)
         values[:shared] = inputs.shared.take(circuit.shared_index)
-        values[shared : circuit.first_import] = cases.take(circuit.case_index)
+        values[shared : circuit.first_import] = given.take(circuit.case_index)
         self._run_levels(self._stages[0], values)
         if circuit.crown.steps:
-            imports = circuit.run_crown(semiring, inputs.shared, cases, values[self._exports, None])
+            imports = circuit.run_crown(semiring, inputs.shared, given, values[self._exports, None])
             values[circuit.first_import : circuit.first_row] = imports[:, 0]
         self._run_levels(self._stages[1], values)
-        return values.take(self._results)[:, None]
+        return self._split(values.take(self._results)[:, None])
 
     def _run_levels(self, levels: list[_Level], values: Array) -> None:
         semiring = self.semiring

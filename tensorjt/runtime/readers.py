@@ -63,19 +63,25 @@ def expected_counts(
     counts, lock = np.zeros(size), Lock()
 
     def read(block: Block) -> None:
-        positions, values = _mixture(block)
-        used = block.log_z > -np.inf
-        if (doubtful := block.doubtful()) is not None:
-            used[doubtful] = False
-        own = weights[block.rows]
-        if not used.all():
-            values, own = values[:, used], own[used]
-        sums = np.bincount(positions, values @ own, size)
+        sums = np.bincount(*_weighted_sum(block), size)
         with lock:
             counts[:] += sums
 
     query = Query(tables=tuple(range(len(tables.graph.log_tables))))
-    return sweep(engine, tables, query, batch, read), counts
+    return sweep(engine, tables, query, batch, read, weights), counts
+
+
+def _weighted_sum(block: Block) -> tuple[Ints, Floats]:
+    """The outputs, summed over the cases that are possible and will not come again."""
+    if block.runner.sums:
+        ((part, _, sums),) = block
+        assert part.positions is not None
+        return part.positions, sums
+    positions, values = _mixture(block)
+    used, weights = block.log_z > -np.inf, block.cases.weights
+    if (doubtful := block.doubtful()) is not None:
+        used[doubtful] = False
+    return positions, values @ weights if used.all() else values[:, used] @ weights[used]
 
 
 def log_slopes(engine: Engine, tables: Tables, batch: Batch) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,7 +28,10 @@ from tensorjt.runtime.numpy_runners import DenseRunner, PackedRunner
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.runner import Inputs, Runner, Wiring
 
-_IMPORT_SECONDS = 0.7
+if TYPE_CHECKING:
+    from tensorjt.runtime.xla.endings import Ending
+
+_IMPORT_SECONDS = 0.5
 _COMPILE_SECONDS = 0.6
 _REPEAT_BONUS = 3
 """A call that is not the first suggests a loop, with more to come than has been."""
@@ -101,7 +104,7 @@ class Route:
     @property
     def packing_price(self) -> float:
         """What the circuit costs to build, whether or not that is done."""
-        return 5e-5 * len(self.program.steps) + 3 * self.program.seconds
+        return 1e-4 * len(self.program.steps) + 3 * self.program.seconds
 
     @property
     def packing_seconds(self) -> float:
@@ -150,24 +153,31 @@ class Route:
             yield name, 0.2, self.packing_seconds + importing + _COMPILE_SECONDS
 
     def _build(self, name: str, in_logs: bool) -> Runner:
-        dtype, budget = "float64" if in_logs else self.options.dtype, self.options.budget
+        dtype = "float64" if in_logs else self.options.dtype
+        is_walked = self.query.is_traced_back and (name in ("dense", "packed") or not self._decodes)
+        budget = self.options.budget // (2 if is_walked else 1)  # The walk takes the other half.
         if name == "dense":
             return DenseRunner(self.program, dtype, in_logs, budget)
         if name == "packed":
             return PackedRunner(self.circuit, dtype, in_logs, budget)
         from tensorjt.runtime.xla.runner import JitRunner
 
-        choices = self.choices if self.query.kind == "maximum" and not self.query.ranked else None
-        return JitRunner(
-            self.circuit,
-            self._first,
-            self._wiring,
-            dtype,
-            in_logs,
-            budget,
-            name == "single",
-            choices,
-        )
+        tables, single = self.problem.tables, name == "single"
+        return JitRunner(self._ending(), tables, self._wiring, dtype, in_logs, budget, single)
+
+    @property
+    def _decodes(self) -> bool:
+        return self.query.kind == "maximum" and not self.query.ranked
+
+    def _ending(self) -> "Ending":
+        from tensorjt.runtime.xla.endings import Decoding, Ending, Summing
+
+        query = self.query
+        if self._decodes:
+            return Decoding(self.circuit, self.choices, len(self.problem.cards))
+        # A slice's weight in a case is known only after the last slice.
+        is_summed = query.kind == "beliefs" and query.tables and not self.sliced
+        return Summing(self.circuit) if is_summed else Ending(self.circuit)
 
     def parts(self, runner: Runner, tables: Tables) -> Callable[[], Iterator[Part]]:
         """A way to go through the slices, for any number of blocks."""

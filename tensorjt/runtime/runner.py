@@ -50,6 +50,16 @@ class Inputs(NamedTuple):
         )
 
 
+class Cases(NamedTuple):
+    """A block of cases."""
+
+    codes: Array
+    likelihoods: Array
+    """On axes (entries, cases), or None."""
+    weights: Array
+    """What each case counts for. None unless the outputs are wanted only as a sum."""
+
+
 class Runner(ABC):
     """Runs one program on blocks of cases."""
 
@@ -61,6 +71,8 @@ class Runner(ABC):
     """The calls that may run at a time."""
     decodes: bool = False
     """Whether it returns, in place of the outputs, each variable's state in the maximum."""
+    sums: bool = False
+    """Whether it returns the outputs' weighted sum over the cases whose Z it has left positive."""
     kept: Ints | None = None
     """The entries of the outputs that are returned, the rest being zero; None for all."""
 
@@ -86,8 +98,12 @@ class Runner(ABC):
         return None if self.kept is None else output_rows(self.program, self.kept)
 
     @abstractmethod
-    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
+    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
         """The checks and the outputs, in this runner's semiring, on axes (entries, cases)."""
+
+    def _split(self, results: Array) -> tuple[Array, Array]:
+        checks = len(self.program.checks)
+        return results[:checks], results[checks:]
 
     def rest(self) -> None:  # noqa: B027
         """Give back any large working memory, as another runner is next."""

@@ -8,13 +8,13 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.lowering.semirings import Array, Log, trusted
-from tensorjt.model.tables import Floats, log
+from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
 from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.machine import for_each
 from tensorjt.runtime.route import Part, Route
-from tensorjt.runtime.runner import Runner
+from tensorjt.runtime.runner import Cases, Runner
 
 Rows = slice | Ints
 
@@ -33,40 +33,34 @@ class Block:
     """Some cases. Iterating runs each slice, and adds it to `log_z`."""
 
     def __init__(
-        self,
-        route: Route,
-        runner: Runner,
-        parts: Iterator[Part],
-        rows: Rows,
-        codes: Ints,
-        likelihoods: Array | None,
+        self, route: Route, runner: Runner, parts: Iterator[Part], rows: Rows, cases: Cases
     ) -> None:
-        self.route, self.runner, self.rows = route, runner, rows
-        self._parts, self._codes, self._likelihoods = parts, codes, likelihoods
-        self.log_z: Floats = np.full(len(codes), -np.inf)
+        self.route, self.runner, self.rows, self.cases = route, runner, rows, cases
+        self._parts = parts
+        self.log_z: Floats = np.full(len(cases.codes), -np.inf)
         """The sum over the slices so far, without the constant factors of tables and evidence."""
         self._log_doubt: Floats | None = None
 
     def __iter__(self) -> Iterator[Outcome]:
-        runner, program = self.runner, self.route.program
-        checks = len(program.checks)
+        runner, floor = self.runner, self.route.program.log_floor
         for part in self._parts:
-            results = runner.run(part.inputs, self._codes, self._likelihoods)
-            logs = results[:checks].astype(float)
+            checks, outputs = runner.run(part.inputs, self.cases)
+            logs = checks.astype(float)
             if not runner.semiring.is_log:
-                logs = log(logs)
-            scale = logs[2:].sum(axis=0) if checks > 2 else 0.0
+                logs = np.log(logs)
+            scale = logs[2:].sum(axis=0) if len(checks) > 2 else 0.0
             log_z = logs[0] + scale
             if not runner.semiring.is_log:
-                is_sure = trusted(results[0], results[1], program.log_floor)
+                # A second opinion could differ by rounding, and count a case twice.
+                is_sure = checks[0] > 0 if runner.sums else trusted(checks[0], checks[1], floor)
                 if not is_sure.all():
-                    bound = np.logaddexp(logs[1], program.log_floor) + scale
+                    bound = np.logaddexp(logs[1], floor) + scale
                     self._doubt(
                         np.where(is_sure, -np.inf, np.where(np.isnan(bound), np.inf, bound))
                     )
                     log_z[~is_sure] = -np.inf
             self.log_z = np.logaddexp(self.log_z, log_z) if self.route.sliced else log_z
-            yield Outcome(part, log_z, results[checks:])
+            yield Outcome(part, log_z, outputs)
 
     def _doubt(self, bound: Floats) -> None:
         self._log_doubt = bound if self._log_doubt is None else np.logaddexp(self._log_doubt, bound)
@@ -91,7 +85,14 @@ Reader = Callable[[Block], None]
 """Goes through a block's outcomes and keeps what it needs. A doubtful case comes again later."""
 
 
-def sweep(engine: Engine, tables: Tables, query: Query, batch: Batch, read: Reader) -> Floats:
+def sweep(
+    engine: Engine,
+    tables: Tables,
+    query: Query,
+    batch: Batch,
+    read: Reader,
+    weights: Floats | None = None,
+) -> Floats:
     """Give every case to `read`, and return ln Z for each."""
     log_z = np.empty(len(batch))
     if not len(batch):
@@ -105,10 +106,11 @@ def sweep(engine: Engine, tables: Tables, query: Query, batch: Batch, read: Read
 
         def run_block(rows: Rows) -> None:
             codes = batch.codes[rows]
-            weights = _likelihood_rows(likelihoods, rows, len(codes), tables, runner)
+            soft = _likelihood_rows(likelihoods, rows, len(codes), tables, runner)
+            cases = Cases(codes, soft, None if weights is None else weights[rows])
             # Overflow and 0 * inf happen only in cases that the bound sends to log-space.
             with np.errstate(all="ignore"):
-                read(block := Block(route, runner, parts(), rows, codes, weights))
+                read(block := Block(route, runner, parts(), rows, cases))
             log_z[rows] = block.log_z
             if (again := block.doubtful()) is not None and len(again):
                 doubtful.append(block.numbers()[again])

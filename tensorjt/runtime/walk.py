@@ -19,20 +19,19 @@ class Walk:
         self.cases = cases
         self.states: dict[int, Ints] = {}
         self._problem, self._values = outcome.part.problem, outcome.values
-        self._semiring = block.runner.semiring
-        self._row_of = None if block.runner.decodes else block.runner.row_of
+        self._runner = block.runner
 
     def weights(self, choice: Choice, walkers: slice | Ints = slice(None)) -> Floats:
         """The log-weight of each option, on axes (options, walkers)."""
-        parts = []
+        parts, row_of = [], self._runner.row_of
         for offsets, strides in choice.operands:
             positions: Array = offsets[:, None]
             if strides:
                 moves = [self.states[v][walkers] * stride for v, stride in strides.items()]
                 positions = positions + sum(moves[1:], moves[0])
-            rows = positions if self._row_of is None else self._row_of.take(positions)
+            rows = positions if row_of is None else row_of.take(positions)
             values = self._values[rows, self.cases[walkers]]
-            parts.append(values if self._semiring.is_log else np.log(values, dtype=float))
+            parts.append(values if self._runner.semiring.is_log else np.log(values, dtype=float))
         return np.asarray(parts[0] + parts[1])
 
     def pick(self, choice: Choice, options: Ints) -> None:

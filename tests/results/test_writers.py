@@ -39,6 +39,13 @@ def test_csv_has_one_header_and_full_precision(marginals, format, delimiter):
     np.testing.assert_array_equal(np.array(rows[2:])[:, 2:].astype(float), marginals.probabilities)
 
 
+def test_one_case_is_written_like_the_rows_of_many(results):
+    result = results({"rain": "no"}).marginals
+    header, alone, among_many = csv_rows(written(result, "csv", pieces=2))
+    assert header[0] == "log_evidence"
+    assert alone == among_many
+
+
 def test_no_text_in_a_csv_runs_as_a_formula(results):
     risky = ["=A1", "+A1", "-A1", "@A1", "\t=A1", " =A1", "-1+1", '=a,"b"\nc']
     harmless = ["-5", "+3.5e-2", "-", "a=b", "", "a\nb"]
@@ -71,7 +78,8 @@ def test_json_is_strict(marginals):
 
 def test_parquet_keeps_everything(marginals):
     table = pq.read_table(io.BytesIO(written(marginals, "parquet", pieces=2)))
-    assert table.equals(pa.concat_tables([marginals.to_arrow()] * 2))
+    expected = pa.concat_tables([marginals.to_arrow()] * 2)
+    assert (table.column_names, table.columns) == (expected.column_names, expected.columns)
 
 
 def test_excel_keeps_text_as_text(marginals):

@@ -115,6 +115,8 @@ for count in (1, 5, 9_001):
     weights = {"0,0": tjt.Likelihood(np.random.default_rng(0).random((count, 2)))}
     for cases in (codes, weights):
         assert_allclose(split.marginals(cases)["1,1"], plain.marginals(cases)["1,1"], atol=1e-12)
+        counts = (jt.expected_counts(cases, np.arange(count) + 1)[0] for jt in (split, plain))
+        assert_allclose(*(each["factor_0"] for each in counts), rtol=1e-12)
 assert jax.local_device_count() == 3
 """
     )
@@ -251,9 +253,9 @@ def test_max_memory_holds(count, cases):
         jt.marginals(evidence)
         tracemalloc.start()
         result = jt.marginals(evidence)["v0"]
-        _, peak = tracemalloc.get_traced_memory()
+        plans, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        return result, peak
+        return result, peak - plans
 
     (free, free_peak), (bounded, peak) = measured(None), measured("3MB")
     assert_allclose(bounded, free, atol=1e-12)
@@ -310,3 +312,24 @@ def test_a_bad_option_is_named(options):
 def test_a_bad_argument_is_our_error(call):
     with pytest.raises(tjt.TensorJTError):
         call(tjt.compile(networks.sprinkler()))
+
+
+@pytest.mark.parametrize(("text", "most"), [("1000000000\n", 1e9), ("max\n", np.inf)])
+def test_the_default_memory_respects_a_container(text, most, tmp_path, monkeypatch):
+    (limit := tmp_path / "memory.max").write_text(text)
+    monkeypatch.setattr(machine, "_CONTAINER_LIMITS", [tmp_path / "absent", limit])
+    assert 1e8 < machine.free_memory() < most
+
+
+@pytest.mark.parametrize("k", [1, 20])
+def test_explanations_stay_within_max_memory(k):
+    net = networks.grid(5)
+    jt, codes = tjt.compile(net, backend="numpy", max_memory="2MB"), random_codes(net, 3000)
+    expected = tjt.compile(net, backend="numpy").top_k(codes, k)
+    jt.top_k(codes, k)
+    tracemalloc.start()
+    found = jt.top_k(codes, k)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_array_equal([each.codes for each in found], [each.codes for each in expected])
+    assert peak - kept < 2e6

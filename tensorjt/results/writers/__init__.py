@@ -22,28 +22,27 @@ def write_pieces(
 ) -> None:
     """Write each piece while the next is being computed. At most two are held at a time.
 
-    With `sync`, each goes to the disk meanwhile, which spares a long wait at the end.
+    With `sync`, the bytes go to the disk meanwhile, which spares a long wait at the end.
     """
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     module, name = _WRITERS[format]
     writer = getattr(import_module(f"{__name__}.{module}"), name)(stream)
-
-    def write(piece: Layout) -> None:
-        writer.write(piece)
-        if sync:
-            os.fsync(stream.fileno())
-
     complete = False
     try:
-        with ThreadPoolExecutor(1) as background:
-            pending = None
+        with ThreadPoolExecutor(2) as background:
+            writing: Future[None] | None = None
+            syncing: Future[None] | None = None
             for piece in pieces:
-                if pending is not None:
-                    pending.result()
-                pending = background.submit(write, piece)
-            if pending is not None:
-                pending.result()
+                if writing is not None:
+                    writing.result()
+                    if sync and (syncing is None or syncing.done()):
+                        if syncing is not None:
+                            syncing.result()
+                        syncing = background.submit(os.fsync, stream.fileno())
+                writing = background.submit(writer.write, piece)
+            for task in filter(None, (writing, syncing)):
+                task.result()
         complete = True
     finally:
         writer.close(complete)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,16 +19,25 @@ class ParquetWriter(Writer):
     def _write(self, layout: Layout) -> None:
         table = to_arrow(layout)
         if self._file is None:
-            # Probabilities hardly repeat or compress, and trying takes longer than inferring them.
-            others = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+            # Probabilities are never null and hardly repeat or compress. Finding that out takes
+            # longer than inferring them.
+            plain = [
+                isinstance(c, np.ndarray) and c.dtype.kind == "f" for c in layout.columns.values()
+            ]
+            schema = pa.schema(
+                field.with_nullable(not is_plain)
+                for field, is_plain in zip(table.schema, plain, strict=True)
+            )
+            others = [field.name for field in schema if field.nullable]
             self._file = pq.ParquetWriter(
                 self.stream,
-                table.schema,
+                schema,
                 use_dictionary=others,
                 write_statistics=others,
                 compression=dict.fromkeys(others, "snappy") or "none",
+                write_batch_size=2**16,
             )
-        self._file.write_table(table)
+        self._file.write_table(pa.Table.from_arrays(table.columns, schema=self._file.schema))
 
     def close(self, complete: bool) -> None:
         """Write the footer."""

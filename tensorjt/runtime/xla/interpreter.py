@@ -66,8 +66,8 @@ def run_tile(
     buffer: Array,
     shared: Array,
     cases: Array,
-) -> tuple[Array, Array]:
-    """The buffer, for reuse, and the results on axes (entries, cases).
+) -> Array:
+    """The buffer, with the results in the rows `code.results`.
 
     `code` is `bytecode.code`, passed as an argument so that it is not compiled in as a constant.
     """
@@ -84,8 +84,7 @@ def run_tile(
         return as_one_kernel(loop, buffer, code.instructions, weights) if start < stop else buffer
 
     if not circuit.crown.steps:
-        buffer = run(buffer, 0, len(bytecode))
-        return buffer, take(buffer, code.results)
+        return run(buffer, 0, len(bytecode))
 
     buffer = run(buffer, 0, bytecode.before_crown)
     crown = partial(circuit.run_crown, semiring, shared)
@@ -107,8 +106,7 @@ def run_tile(
     else:
         imports = crown(cases, exports)
     buffer = store(buffer, imports, bytecode.first_import)
-    buffer = run(buffer, bytecode.before_crown, len(bytecode))
-    return buffer, take(buffer, code.results)
+    return run(buffer, bytecode.before_crown, len(bytecode))
 
 
 def _callback(function: Callable[..., Array], shape: Array, *arrays: Array) -> Array:

@@ -1,6 +1,5 @@
 """Running a program as one jitted function, with the tables and the evidence as arguments."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,16 +12,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tensorjt.lowering.bytecode import Bytecode
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array
-from tensorjt.lowering.traceback import Choice
 from tensorjt.plan.cost import packed_seconds
-from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Op
-from tensorjt.plan.tables import Ints, Tables
+from tensorjt.plan.tables import Tables
 from tensorjt.runtime.machine import cores
-from tensorjt.runtime.runner import Inputs, Runner, Wiring, code_type, output_rows
-from tensorjt.runtime.xla.interpreter import our_settings, run_tile, store, take, window
+from tensorjt.runtime.runner import Cases, Inputs, Runner, Wiring, code_type
+from tensorjt.runtime.xla.endings import Decoding, Ending, Summing
+from tensorjt.runtime.xla.interpreter import our_settings, run_tile, store, window
 from tensorjt.runtime.xla.layout import case_entries, layout, on_cpu
-from tensorjt.runtime.xla.traceback import Script, trace_back
 
 _CALL_SECONDS = 6e-5
 _BLOCK_BYTES = {True: 2**21, False: 2**29}
@@ -46,19 +43,18 @@ class JitRunner(Runner):
 
     def __init__(
         self,
-        circuit: Circuit,
-        problem: Problem,
+        ending: Ending,
+        tables: Tables,
         wiring: Wiring,
         dtype: str,
         in_logs: bool,
         budget: int,
         single: bool,
-        choices: Sequence[Choice] | None,
     ) -> None:
+        circuit = ending.circuit
         super().__init__(circuit.program, dtype, in_logs)
-        self.kept, self.decodes = circuit.kept, choices is not None
-        tables, checks = problem.tables, len(self.program.checks)
-        self._rows = checks + len(problem.cards) if self.decodes else len(circuit.results)
+        self.kept, self._ending = circuit.kept, ending
+        self.decodes, self.sums = isinstance(ending, Decoding), isinstance(ending, Summing)
         devices = jax.local_devices()[: 1 if single else None]
         crown = self.program.peak_entries if circuit.crown.steps else 0
         held = case_entries(circuit) + tables.evidence_starts[-1]
@@ -72,7 +68,7 @@ class JitRunner(Runner):
         self.lanes, width = layout(circuit, self.dtype.itemsize, 1 if single else max(fits // 2, 1))
         self.bytecode = Bytecode(circuit, width)
         self._tile_seconds = self._estimate(circuit)
-        row_bytes = self.dtype.itemsize * max(self._rows, tables.evidence_starts[-1], 1)
+        row_bytes = self.dtype.itemsize * max(ending.rows, tables.evidence_starts[-1], 1)
         tiles = min(
             min(_BLOCK_BYTES[on_cpu()], budget // 2) // (row_bytes * self.lanes),
             int(_BLOCK_SECONDS / self._tile_seconds) if on_cpu() else 64,
@@ -82,20 +78,16 @@ class JitRunner(Runner):
         self._mesh = Mesh(np.array(devices), ("cases",))
         self._buffers: list[Array] = []
         with our_settings():
-            way_back = None
-            if choices is not None:
-                rows = self.bytecode.code.results[checks:][output_rows(self.program, circuit.kept)]
-                way_back = Script.of(choices), rows.view(np.int32)
-            self._code = self._put((self.bytecode.code, way_back))
+            self._code = self._put((self.bytecode.code, ending.arrays(self.bytecode)))
             shape = tables.evidence_starts[-1], self.block
             self._no_likelihoods = self._put(np.zeros(shape, self.dtype), None, "cases")
             self._blank_codes = np.full((self.block, tables.graph.visible), -1, code_type(tables))
             self._buffers.append(self._new_buffer())
-            arguments = self._buffers[0], self._code, self.load(tables, wiring), self._blank_codes
-            self.lowered = self._jitted().lower(
-                *arguments, self._no_likelihoods, np.zeros(2, np.int32)
+            blank = self._padded(Cases(self._blank_codes, None, np.zeros(0) if self.sums else None))
+            lowered = self._jitted().lower(
+                self._buffers[0], self._code, self.load(tables, wiring), *blank
             )
-            self._executable = self.lowered.compile(_CPU_OPTIONS if on_cpu() else None)
+            self._executable = lowered.compile(_CPU_OPTIONS if on_cpu() else None)
 
     def _estimate(self, circuit: Circuit) -> float:
         bytecode = self.bytecode
@@ -117,39 +109,44 @@ class JitRunner(Runner):
 
     def _jitted(self) -> Any:
         semiring = type(self.semiring)(jnp)
-        lanes, bytecode = self.lanes, self.bytecode
+        lanes, bytecode, ending = self.lanes, self.bytecode, self._ending
 
         def run_block(
-            buffer: Array, arrays: Any, inputs: Inputs, codes: Array, likelihoods: Array, job: Array
-        ) -> tuple[Array, Array]:
-            (code, way_back), (tiles, has_likelihoods) = arrays, job
+            buffer: Array, arrays: Any, inputs: Inputs, cases: Cases, job: Array
+        ) -> tuple[Array, Array, Array]:
+            (code, for_ending), (tiles, has_likelihoods) = arrays, job
 
-            def tile(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-                buffer, results = state
+            def tile(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                buffer, results, sums = state
                 start = index * lanes
-                evidence = partial(inputs.cases, semiring, window(codes, start, lanes))
-                cases = lax.cond(
+                evidence = partial(inputs.cases, semiring, window(cases.codes, start, lanes))
+                given = lax.cond(
                     has_likelihoods,
-                    lambda: evidence(window(likelihoods, start, lanes, axis=1)),
+                    lambda: evidence(window(cases.likelihoods, start, lanes, axis=1)),
                     lambda: evidence(None),
                 )
-                buffer, rows = run_tile(bytecode, code, semiring, buffer, inputs.shared, cases)
-                if way_back is not None:
-                    checks = take(buffer, code.results[: len(self.program.checks)])
-                    states = trace_back(way_back[0], buffer, way_back[1], self._rows - len(checks))
-                    rows = jnp.concatenate([checks, states.astype(checks.dtype)])
-                return buffer, store(results, rows, start, axis=1)
+                buffer = run_tile(bytecode, code, semiring, buffer, inputs.shared, given)
+                weights = window(cases.weights, start, lanes) if self.sums else None
+                rows, more = ending.finish(semiring, for_ending, buffer, weights)
+                return (
+                    buffer,
+                    store(results, rows, start, axis=1),
+                    sums + more if self.sums else None,
+                )
 
-            results = jnp.zeros((self._rows, self._per_device), self.dtype)
-            buffer, results = lax.fori_loop(jnp.int32(0), tiles, tile, (buffer, results))
-            return buffer, results
+            results = jnp.zeros((ending.rows, self._per_device), self.dtype)
+            sums = jnp.zeros((1, ending.sums)) if self.sums else None
+            buffer, results, sums = lax.fori_loop(
+                jnp.int32(0), tiles, tile, (buffer, results, sums)
+            )
+            return buffer, results, sums
 
         whole, rows, columns = PartitionSpec(), PartitionSpec("cases"), PartitionSpec(None, "cases")
         sharded = jax.shard_map(
             run_block,
             mesh=self._mesh,
-            in_specs=(rows, whole, whole, rows, columns, whole),
-            out_specs=(rows, columns),
+            in_specs=(rows, whole, whole, Cases(rows, columns, rows), whole),
+            out_specs=(rows, columns, rows),
             check_vma=False,
         )
         # Donating the buffer spares the operating system from clearing new pages at every call.
@@ -159,15 +156,24 @@ class JitRunner(Runner):
         with our_settings():
             return Inputs(*self._put(tuple(super().load(tables, wiring))))
 
-    def run(self, inputs: Inputs, codes: Ints, likelihoods: Array | None) -> Array:
+    def _padded(self, cases: Cases) -> tuple[Cases, Array]:
+        """A whole block, and how much of it to read."""
+        codes, likelihoods, weights = cases
         count = len(codes)
-        padded = self._blank_codes.copy()
-        padded[:count] = codes
-        weights = self._no_likelihoods
-        if likelihoods is not None:
-            weights = np.pad(likelihoods, ((0, 0), (0, self.block - count)))
+        whole = self._blank_codes.copy()
+        whole[:count] = codes
         tiles = -(-min(count, self._per_device) // self.lanes)
         job = np.array([tiles, likelihoods is not None], np.int32)
+        likelihoods = self._no_likelihoods if likelihoods is None else self._widened(likelihoods)
+        return Cases(whole, likelihoods, self._widened(weights) if self.sums else None), job
+
+    def _widened(self, values: Array) -> Array:
+        whole = np.zeros((*values.shape[:-1], self.block), values.dtype)
+        whole[..., : values.shape[-1]] = values
+        return whole
+
+    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
+        block = self._padded(cases)
         with (
             jax.enable_x64(True),
             jax.disable_jit(False),
@@ -179,11 +185,13 @@ class JitRunner(Runner):
                 buffer = self._buffers.pop()
             except IndexError:
                 buffer = self._new_buffer()
-            buffer, results = self._executable(buffer, self._code, inputs, padded, weights, job)
-            on_host = np.asarray(results)
+            buffer, results, sums = self._executable(buffer, self._code, inputs, *block)
+            checks, outputs = self._split(np.asarray(results)[:, : len(cases.codes)])
+            if self.sums:
+                outputs = np.asarray(sums).sum(axis=0)
         if len(self._buffers) < self.workers:
             self._buffers.append(buffer)
-        return on_host[:, :count]
+        return checks, outputs
 
     def rest(self) -> None:
         if self.bytecode.rows * self.lanes * self.dtype.itemsize > _KEPT_BYTES:
@@ -191,5 +199,5 @@ class JitRunner(Runner):
 
     def seconds(self, rows: int) -> float:
         blocks, tiles = -(-rows // self.block), -(-rows // self.lanes)
-        calls = blocks * (_CALL_SECONDS + 1e-9 * self.block * self._rows)
+        calls = blocks * (_CALL_SECONDS + 1e-9 * self.block * self._ending.rows)
         return (calls + tiles * self._tile_seconds) / min(blocks, self.workers)

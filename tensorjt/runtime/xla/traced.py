@@ -170,7 +170,8 @@ class Tile:
         shared = self.shared_logs if semiring.is_log else self.shared_values
         shared, cases = shared.astype(buffer.dtype), self.case_logs.astype(buffer.dtype)
         cases, code = semiring.from_logs(cases), self.bytecode.code
-        buffer, results = run_tile(self.bytecode, code, semiring, buffer, shared, cases)
+        buffer = run_tile(self.bytecode, code, semiring, buffer, shared, cases)
+        results = take(buffer, code.results)
         checks = len(self.bytecode.circuit.program.checks)
         return buffer, results[:checks], results[checks:]
 

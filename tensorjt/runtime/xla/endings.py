@@ -1,0 +1,77 @@
+"""What a jitted call makes of a tile's results, so that less has to leave the device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from tensorjt.lowering.bytecode import Bytecode
+from tensorjt.lowering.circuit import Circuit
+from tensorjt.lowering.semirings import Array, Semiring, trusted
+from tensorjt.lowering.traceback import Choice
+from tensorjt.runtime.runner import output_rows
+from tensorjt.runtime.xla.interpreter import take
+from tensorjt.runtime.xla.traceback import Script, trace_back
+
+
+class Ending:
+    """The checks and the outputs, as they are."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit, self.checks = circuit, len(circuit.program.checks)
+        self.rows = len(circuit.results)
+        """The entries returned for each case."""
+        self.sums = 0
+        """The entries returned for all the cases together."""
+
+    def arrays(self, bytecode: Bytecode) -> Any:
+        """What `finish` reads, to be passed to it as an argument and not compiled in."""
+        return bytecode.code.results
+
+    def finish(
+        self, semiring: Semiring, arrays: Any, buffer: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """The tile's rows, and its share of the sums."""
+        return take(buffer, arrays), 0
+
+
+class Decoding(Ending):
+    """The checks, then each variable's state in the maximum."""
+
+    def __init__(self, circuit: Circuit, choices: Sequence[Choice], variables: int) -> None:
+        super().__init__(circuit)
+        self.choices, self.rows = choices, self.checks + variables
+
+    def arrays(self, bytecode: Bytecode) -> Any:
+        checks, outputs = np.split(bytecode.code.results, [self.checks])
+        rows = outputs[output_rows(self.circuit.program, self.circuit.kept)]
+        return checks, Script.of(self.choices), rows.view(np.int32)
+
+    def finish(
+        self, semiring: Semiring, arrays: Any, buffer: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        checks, script, row_of = arrays
+        states = trace_back(script, buffer, row_of, self.rows - self.checks)
+        return jnp.concatenate([take(buffer, checks), states.astype(buffer.dtype)]), 0
+
+
+class Summing(Ending):
+    """The checks, and the weighted sum of the outputs. A case left out of it gets a Z of zero."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        super().__init__(circuit)
+        self.rows, self.sums = self.checks, len(circuit.kept)
+
+    def arrays(self, bytecode: Bytecode) -> Any:
+        return np.split(bytecode.code.results, [self.checks])
+
+    def finish(
+        self, semiring: Semiring, arrays: Any, buffer: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        checks, outputs = (take(buffer, rows) for rows in arrays)
+        z, bound = checks[:2]
+        floor = self.circuit.program.log_floor
+        used = z > -np.inf if semiring.is_log else trusted(z, bound, floor)
+        values = jnp.where(used, semiring.to_linear(outputs), 0).astype(np.float64)
+        return checks.at[0].set(jnp.where(used, z, semiring.zero)), values @ weights
