@@ -15,7 +15,7 @@ import tensorjt as tjt
 from benchmarks import common, peer
 
 MANY = 10_000
-WARM_SECONDS = 6
+WARM_SECONDS = 12
 SCRIPT = """
 import csv, math, sys, time, pyagrum
 model, cases, engine, budget = sys.argv[1:]
@@ -36,7 +36,7 @@ print("timed", done, time.perf_counter() - start)
 def warm_rate(path, cases):
     """Cases a second in a loop, after it has run for a while."""
     jt = tjt.compile(tjt.load(path))
-    for length in (WARM_SECONDS, 1):
+    for length in (WARM_SECONDS, 2):
         start = time.perf_counter()
         for done in range(1, 10**9):
             result = jt.marginals(cases[done % len(cases)])

@@ -1,5 +1,7 @@
 """The `tensorjt` command."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -53,6 +55,7 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. A user's mistake is one message, never a traceback."""
+    atexit.register(gc.freeze)  # Python's last collection would add a fifth to a small query.
     try:
         with plain_warnings(), _terminating_cleanly():
             app(arguments, prog_name="tensorjt")
