@@ -5,10 +5,12 @@ a clique of a dozen variables little remains. The shapes differ for every case, 
 nothing and would make XLA compile each time.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from tensorjt.graph import Scope
 from tensorjt.lowering.dense import CASE, DenseSteps, Tensor
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.program import Op, Program
@@ -35,31 +37,60 @@ def run_narrowed(
     """The `wanted` entries of the crown's results, on axes (entries, cases)."""
     program = crown.program
     possible = _possible_states(crown, semiring, inputs, lanes)
-    result = np.empty(
-        (lanes, sum(map(len, wanted.values()))), next(iter(inputs.values())).array.dtype
-    )
+    dtype = next(iter(inputs.values())).array.dtype
+    result = np.empty((lanes, sum(map(len, wanted.values()))), dtype)
+    by_case = {
+        slot: np.ascontiguousarray(np.moveaxis(array, -1, 0))
+        for slot, (array, axes) in inputs.items()
+        if CASE in axes
+    }
     for lane in range(lanes):
-        states = {}
-        for variable, mask in possible.items():
-            if len(kept := mask[:, lane].nonzero()[0]) < len(mask):
-                states[variable] = kept if len(kept) else np.zeros(1, int)
+        states = _States((v, mask[:, lane]) for v, mask in possible.items())
         values = {}
         for slot, (array, axes) in inputs.items():
-            array = array[..., lane] if CASE in axes else array
-            for axis, variable in enumerate(program.scopes[slot]):
-                if variable in states:
-                    array = array.take(states[variable], axis)
-            values[slot] = Tensor(array, axes[: array.ndim])
+            array = by_case[slot][lane] if slot in by_case else array
+            values[slot] = Tensor(states.narrowed(array, program.scopes[slot]), axes[: array.ndim])
         crown.run(semiring, values)
         start = 0
         for slot, positions in wanted.items():
             array, axes = values[slot]
-            whole = np.full(program.shapes[slot], semiring.zero, result.dtype)
-            ranges = zip(program.scopes[slot], whole.shape, strict=True)
-            index = np.ix_(*(states[v] if v in states else np.arange(card) for v, card in ranges))
-            whole[index] = array.transpose(sorted(range(len(axes)), key=axes.__getitem__))
+            whole = np.full(program.shapes[slot], semiring.zero, dtype)
+            in_order = array.transpose(sorted(range(len(axes)), key=axes.__getitem__))
+            states.fill(whole, program.scopes[slot], in_order)
             result[lane, start : (start := start + len(positions))] = whole.take(positions)
     return result.T
+
+
+class _States:
+    """The states that one case leaves. A run of them is a slice, which NumPy need not copy."""
+
+    def __init__(self, masks: Iterable[tuple[int, Mask]]) -> None:
+        self._runs: dict[int, slice] = defaultdict(lambda: slice(None))
+        self._scattered: dict[int, Ints] = {}
+        for variable, mask in masks:
+            kept = mask.nonzero()[0].tolist() or [0]
+            if kept[-1] - kept[0] < len(kept):
+                self._runs[variable] = slice(kept[0], kept[-1] + 1)
+            else:
+                self._scattered[variable] = np.array(kept)
+
+    def _view(self, whole: Array, scope: Scope) -> Array:
+        return whole[(*map(self._runs.__getitem__, scope), ...)]
+
+    def narrowed(self, whole: Array, scope: Scope) -> Array:
+        """The part of a tensor that is left."""
+        part = self._view(whole, scope)
+        for axis, variable in enumerate(scope):
+            if variable in self._scattered:
+                part = part.take(self._scattered[variable], axis)
+        return part
+
+    def fill(self, whole: Array, scope: Scope, part: Array) -> None:
+        """Put such a part in its place."""
+        axes = [axis for axis, variable in enumerate(scope) if variable in self._scattered]
+        order = [*axes, *(axis for axis in range(len(scope)) if axis not in axes)]
+        index = np.ix_(*(self._scattered[scope[axis]] for axis in axes))
+        self._view(whole, scope).transpose(order)[index] = part.transpose(order)
 
 
 def _possible_states(

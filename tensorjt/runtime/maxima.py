@@ -4,6 +4,7 @@ After the inward pass, the best completion of any partial assignment is known ex
 of width k that walks back from the root never drops one of the k best.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +16,12 @@ from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
 from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.readers import mixture
 from tensorjt.runtime.runner import code_type
 from tensorjt.runtime.sweep import Block, sweep
 from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
+
+_SMALL_JOINT = 256
 
 
 def most_probable(
@@ -27,6 +31,16 @@ def most_probable(
 
     Where there is no such assignment, the score is -inf and the codes are -1.
     """
+    cards = tables.graph.cards
+    size = math.prod(cards[variable] for variable in variables)
+    is_small = size <= min(_SMALL_JOINT, engine.options.budget // 16)
+    if (
+        k == 1
+        and is_small
+        and 0 < len(variables) < len(cards)
+        and engine.options.dtype == "float64"
+    ):
+        return _peak_of_joint(engine, tables, variables, batch)
     gaps = np.empty((k, len(batch)))
     codes: Ints = np.empty((len(variables), k, len(batch)), code_type(tables))
 
@@ -60,6 +74,27 @@ def most_probable(
     if scores.min(initial=0) == -np.inf:
         codes[:, scores == -np.inf] = -1
     return scores, codes
+
+
+def _peak_of_joint(
+    engine: Engine, tables: Tables, variables: Scope, batch: Batch
+) -> tuple[Floats, Ints]:
+    """Sums alone need no logarithms, and so take a fraction of the time. In float32 their rounding
+    would decide ties."""
+    peaks, best = np.empty(len(batch)), np.empty(len(batch), int)
+
+    def read(block: Block) -> None:
+        positions, values = mixture(block)
+        joint = np.zeros((block.route.program.result_size, values.shape[1]))
+        joint[positions] = values
+        peaks[block.rows] = peak = joint.max(axis=0)
+        best[block.rows] = (joint >= peak * (1 - TIE)).argmax(axis=0)
+
+    log_z = sweep(engine, tables, Query("joint", variables), batch, read)
+    possible = log_z > -np.inf
+    states = np.unravel_index(best, [tables.graph.cards[variable] for variable in variables])
+    codes = np.where(possible, states, -1).astype(code_type(tables))
+    return (log_z + np.log(np.where(possible, peaks, 1)))[None], codes[:, None]
 
 
 def _cases_at_a_time(block: Block, k: int) -> int:

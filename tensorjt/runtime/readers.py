@@ -15,7 +15,7 @@ from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.sweep import Block, sweep
 
 
-def _mixture(block: Block) -> tuple[Ints, Array]:
+def mixture(block: Block) -> tuple[Ints, Array]:
     """The slices' posteriors, weighted by their Z: where the rows belong, and the rows."""
     to_linear = block.runner.semiring.to_linear
     if not block.route.sliced:
@@ -40,7 +40,7 @@ def posteriors(
     result = np.zeros((size, len(batch)), engine.options.dtype)
 
     def read(block: Block) -> None:
-        positions, values = _mixture(block)
+        positions, values = mixture(block)
         if not isinstance(block.rows, slice):
             result[:, block.rows] = 0
             result[positions[:, None], block.rows] = values
@@ -77,7 +77,7 @@ def _weighted_sum(block: Block) -> tuple[Ints, Floats]:
         ((part, _, sums),) = block
         assert part.positions is not None
         return part.positions, sums
-    positions, values = _mixture(block)
+    positions, values = mixture(block)
     used, weights = block.log_z > -np.inf, block.cases.weights
     if (doubtful := block.doubtful()) is not None:
         used[doubtful] = False
@@ -87,11 +87,15 @@ def _weighted_sum(block: Block) -> tuple[Ints, Floats]:
 def log_slopes(engine: Engine, tables: Tables, batch: Batch) -> tuple[Floats, Floats]:
     """ln Z, and the logarithm of its derivative by each table entry, on axes (cases, entries)."""
     result = np.full((tables.starts[-1] - CONSTANTS, len(batch)), -np.inf)
+    has_ties = len(tables.graph.scopes) > len(tables.graph.log_tables)
 
     def read(block: Block) -> None:
         for part, _, values in block:
             assert part.positions is not None
-            np.logaddexp.at(result[:, block.rows], part.positions, values)
+            if block.route.sliced or has_ties:
+                np.logaddexp.at(result[:, block.rows], part.positions, values)
+            else:
+                result[part.positions, block.rows] = values
 
     query = Query("slopes", tables=tuple(range(len(tables.graph.log_tables))))
     log_z = sweep(engine, tables, query, batch, read)

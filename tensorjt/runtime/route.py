@@ -170,11 +170,13 @@ class Route:
         return self.query.kind == "maximum" and not self.query.ranked
 
     def _ending(self) -> "Ending":
-        from tensorjt.runtime.xla.endings import Decoding, Ending, Summing
+        from tensorjt.runtime.xla.endings import Decoding, Ending, ForWalk, Summing
 
         query = self.query
         if self._decodes:
             return Decoding(self.circuit, self.choices, len(self.problem.cards))
+        if query.is_traced_back:
+            return ForWalk(self.circuit)
         # A slice's weight in a case is known only after the last slice.
         is_summed = query.kind == "beliefs" and query.tables and not self.sliced
         return Summing(self.circuit) if is_summed else Ending(self.circuit)

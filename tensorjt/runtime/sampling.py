@@ -1,7 +1,7 @@
 """Exact samples: a random traceback for the evidence's ancestors, then forward for the rest."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -71,15 +71,19 @@ def _uniforms(seed: tuple[int, int], places: Ints, width: int) -> Floats:
 
 def _draw(walk: Walk, choice: Choice, uniforms: Floats, shares_cases: bool) -> Ints:
     """An option for each walker, in proportion to the weights."""
+    size = max(MAX_WEIGHTS // choice.options, 1)
+    if choice.options <= _MANY_OPTIONS and len(uniforms) <= size:
+        weights = walk.weights(choice)
+        sums = list(accumulate(np.exp(weights - weights.max(axis=0))))
+        return np.asarray(np.count_nonzero(sums[:-1] <= uniforms * sums[-1], axis=0))
     leaders = followed = np.arange(len(uniforms))
-    if shares_cases and choice.options > _MANY_OPTIONS:
+    if shares_cases:
         # Walkers in the same situation share one distribution.
         keys = walk.cases
         for variable, card in choice.given.items():
             keys = keys * card + walk.states[variable]
         _, leaders, followed = np.unique(keys, return_index=True, return_inverse=True)
     result = np.empty(len(uniforms), int)
-    size = max(MAX_WEIGHTS // choice.options, 1)
     for start in range(0, len(leaders), size):
         weights = walk.weights(choice, leaders[start : start + size])
         own = np.flatnonzero((followed >= start) & (followed < start + size))

@@ -60,7 +60,9 @@ class Block:
                     )
                     log_z[~is_sure] = -np.inf
             self.log_z = np.logaddexp(self.log_z, log_z) if self.route.sliced else log_z
-            yield Outcome(part, log_z, outputs)
+            # A walk looks entries up by their flat positions.
+            is_walked = self.route.query.is_traced_back
+            yield Outcome(part, log_z, np.ascontiguousarray(outputs) if is_walked else outputs)
 
     def _doubt(self, bound: Floats) -> None:
         self._log_doubt = bound if self._log_doubt is None else np.logaddexp(self._log_doubt, bound)

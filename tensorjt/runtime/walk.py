@@ -19,6 +19,7 @@ class Walk:
         self.cases = cases
         self.states: dict[int, Ints] = {}
         self._problem, self._values = outcome.part.problem, outcome.values
+        self._width = np.intp(outcome.values.shape[1])
         self._runner = block.runner
 
     def weights(self, choice: Choice, walkers: slice | Ints = slice(None)) -> Floats:
@@ -30,7 +31,7 @@ class Walk:
                 moves = [self.states[v][walkers] * stride for v, stride in strides.items()]
                 positions = positions + sum(moves[1:], moves[0])
             rows = positions if row_of is None else row_of.take(positions)
-            values = self._values[rows, self.cases[walkers]]
+            values = self._values.take(rows * self._width + self.cases[walkers])
             parts.append(values if self._runner.semiring.is_log else np.log(values, dtype=float))
         return np.asarray(parts[0] + parts[1])
 

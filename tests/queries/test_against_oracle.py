@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorjt as tjt
+from tensorjt.runtime import maxima
 from tests.engines import compiler, seeds
 from tests.oracle import Oracle, random_evidence, random_network, spread
 
@@ -130,6 +131,8 @@ def test_maxima(way, seed, monkeypatch):
     check_explanations([jt.mpe(cases)], oracles, list(net.variables), 1)
     check_explanations(jt.top_k(cases, k=6), oracles, list(net.variables), 6)
     names = some_names(net, rng)
+    check_explanations([jt.marginal_map(names, cases)], oracles, names, 1)
+    monkeypatch.setattr(maxima, "_SMALL_JOINT", 0)
     check_explanations([jt.marginal_map(names, cases)], oracles, names, 1)
 
 

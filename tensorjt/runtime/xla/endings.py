@@ -18,6 +18,9 @@ from tensorjt.runtime.xla.traceback import Script, trace_back
 class Ending:
     """The checks and the outputs, as they are."""
 
+    block_bytes = 2**21
+    """The results of one call on a CPU. They are read while they are still in the cache."""
+
     def __init__(self, circuit: Circuit) -> None:
         self.circuit, self.checks = circuit, len(circuit.program.checks)
         self.rows = len(circuit.results)
@@ -34,6 +37,12 @@ class Ending:
     ) -> tuple[Array, Array]:
         """The tile's rows, and its share of the sums."""
         return take(buffer, arrays), 0
+
+
+class ForWalk(Ending):
+    """The same, for a traceback in NumPy, whose many short calls need many cases each."""
+
+    block_bytes = 2**25
 
 
 class Decoding(Ending):

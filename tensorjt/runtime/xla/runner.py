@@ -22,8 +22,7 @@ from tensorjt.runtime.xla.interpreter import our_settings, run_tile, store, wind
 from tensorjt.runtime.xla.layout import case_entries, layout, on_cpu
 
 _CALL_SECONDS = 6e-5
-_BLOCK_BYTES = {True: 2**21, False: 2**29}
-"""The results of one call, by whether it is on a CPU."""
+_GPU_BLOCK_BYTES = 2**29
 _KEPT_BYTES = 2**23
 _BLOCK_SECONDS = 0.1
 _LOG_SLOWDOWN = 6
@@ -69,8 +68,9 @@ class JitRunner(Runner):
         self.bytecode = Bytecode(circuit, width)
         self._tile_seconds = self._estimate(circuit)
         row_bytes = self.dtype.itemsize * max(ending.rows, tables.evidence_starts[-1], 1)
+        block_bytes = ending.block_bytes if on_cpu() else _GPU_BLOCK_BYTES
         tiles = min(
-            min(_BLOCK_BYTES[on_cpu()], budget // 2) // (row_bytes * self.lanes),
+            min(block_bytes, budget // 2) // (row_bytes * self.lanes),
             int(_BLOCK_SECONDS / self._tile_seconds) if on_cpu() else 64,
         )
         self._per_device = self.lanes * (1 if single else max(tiles, 1))
