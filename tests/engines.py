@@ -6,7 +6,7 @@ import tensorjt as tjt
 from tensorjt.lowering import circuit, crown
 from tensorjt.runtime import ladder, route
 
-WAYS = ["dense", "packed", "crown", "jax", "jax-crown"]
+WAYS = ["dense", "packed", "crown", "jax", "jax-crown", "jax-gpu-crown"]
 
 
 def compiler(way, monkeypatch):
@@ -24,8 +24,12 @@ def compiler(way, monkeypatch):
             return crown._between(program, {step.out for step in steps[:2]})
 
         monkeypatch.setattr(circuit, "crown_steps", largest)
-    backend = "jax" if way.startswith("jax") else "numpy"
-    return lambda net, **options: tjt.compile(net, backend=backend, **options)
+    defaults = {"backend": "jax" if way.startswith("jax") else "numpy"}
+    if "gpu" in way:  # A GPU's layout and lowering, on whatever device there is.
+        monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+        monkeypatch.setattr(route, "_is_on_host", lambda _: False)
+        defaults["max_memory"] = "20MB"
+    return lambda net, **options: tjt.compile(net, **defaults | options)
 
 
 def seeds(numpy, jax):
