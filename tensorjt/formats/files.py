@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
@@ -31,6 +32,7 @@ FORMATS = {
     "uai": Format("uai", (".uai",), writable=True),
     "json": Format("native", (".json",), writable=True),
 }
+_CHOICES = ", ".join(FORMATS)
 
 
 def load(path: FilePath, format: str | None = None, *, encoding: str | None = None) -> Network:
@@ -85,16 +87,15 @@ def example() -> Network:
 
 
 def _format(name: str, format: str | None) -> Format:
-    choices = ", ".join(FORMATS)
     if format is not None:
         if str(format).lower() not in FORMATS:
-            raise OptionError(f"Unknown model format {format!r}. Choose one of {choices}.")
+            raise OptionError(f"Unknown model format {format!r}. Choose one of {_CHOICES}.")
         return FORMATS[format.lower()]
     for candidate in FORMATS.values():
         if name.lower().removesuffix(".gz").endswith(candidate.suffixes):
             return candidate
     raise FormatError(
-        f"Cannot tell the format of {name} from its suffix. Rename it, or name one of {choices}."
+        f"Cannot tell the format of {name} from its suffix. Rename it, or name one of {_CHOICES}."
     )
 
 
@@ -106,5 +107,6 @@ def _xml_dialect(source: Source) -> str | None:
     return "xdsl" if re.search(rb"<smile[\s>]", head) else "xmlbif"
 
 
+@cache
 def _module(format: Format) -> ModuleType:
     return import_module(f"{__package__}.{format.module}")

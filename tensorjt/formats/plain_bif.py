@@ -5,11 +5,8 @@ or wrong makes the shortcut give up, and the full reader then reads it or says w
 """
 
 import re
-from collections import defaultdict
-from typing import NamedTuple
 
-import numpy as np
-
+from tensorjt.errors import ModelError
 from tensorjt.formats import limits
 from tensorjt.formats.rows import plain_rows
 from tensorjt.model import CPT, BayesianNetwork
@@ -29,58 +26,48 @@ _DECLARATION = re.compile(
 )
 
 
-class _Table(NamedTuple):
-    variables: tuple[str, ...]
-    shape: list[int]
-    rows: slice
-
-
 def read(text: str) -> BayesianNetwork | None:
     """The network in a text without comments, or None if it takes the full reader to tell."""
     if len(text) > _LONGEST_TEXT or not text.isascii():
         return None
-    positions: dict[str, dict[str, int]] = {}
-    blocks = []
+    states: dict[str, tuple[str, ...]] = {}
+    blocks = {}
     for child, parents, body, name, count, listed, other in _DECLARATION.findall(text.rstrip()):
-        if child:
-            blocks.append(((*parents.replace(",", " ").split(), child), body))
-        elif other or name in positions:
+        if other or name in states or child in blocks:
             return None
+        if child:
+            blocks[child] = (*parents.replace(",", " ").split(), child), body
         elif name:
-            labels = listed.replace(",", " ").split()
-            positions[name] = {label: position for position, label in enumerate(labels)}
-            if not 0 < int(count) == len(labels) == len(positions[name]):
+            labels = states[name] = tuple(listed.replace(",", " ").split())
+            if not 0 < int(count) == len(labels) == len(set(labels)):
                 return None
     try:
-        return _network(positions, blocks) if 0 < len(blocks) == len(positions) else None
-    except (KeyError, ValueError):  # ModelError is a ValueError.
+        return _network(states, blocks) if 0 < len(blocks) == len(states) else None
+    except (KeyError, ModelError):
         return None
 
 
 def _network(
-    positions: dict[str, dict[str, int]], blocks: list[tuple[tuple[str, ...], str]]
+    states: dict[str, tuple[str, ...]], blocks: dict[str, tuple[tuple[str, ...], str]]
 ) -> BayesianNetwork | None:
     # All rows of one width go into one array, which is checked and rescaled at once.
-    stacks: dict[int, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-    tables = {}
-    for variables, body in blocks:
-        *keys, states = axes = [positions[name] for name in variables]
-        order, numbers = stacks[len(states)]
-        found = plain_rows(body, keys, len(states))
-        if not found or len(set(variables)) < len(variables) or len(axes) > limits.MAX_AXES:
+    stacks: dict[int, list[float]] = {}
+    tables = []
+    for name, labels in states.items():
+        variables, body = blocks[name]
+        axes = list(map(states.__getitem__, variables))
+        numbers = plain_rows(body, axes[:-1], len(labels))
+        if not numbers or len(set(variables)) < len(axes) or len(axes) > limits.MAX_AXES:
             return None
-        start = len(order)
-        order += [start + row for row in found[0]]
-        numbers += found[1]
-        tables[variables[-1]] = _Table(variables, list(map(len, axes)), slice(start, len(order)))
-    checked = {}
-    for width, (order, numbers) in stacks.items():
-        stack = np.empty((len(order), width))
-        stack[order] = np.array(numbers).reshape(-1, width)
-        checked[width] = normalised_rows(checked_values(stack, False, ""), False, "")
+        stack = stacks.setdefault(len(labels), [])
+        tables.append((variables, axes, slice(len(stack), len(stack) + len(numbers))))
+        stack += numbers
+    checked = {
+        width: normalised_rows(checked_values(stack, False, "").reshape(-1, width), False, "").ravel()
+        for width, stack in stacks.items()
+    }
     cpts = []
-    for name, states in positions.items():
-        variables, shape, rows = tables[name]
-        table = checked[len(states)][rows].reshape(shape)
-        cpts.append(CPT.of_checked(variables, tuple(states), table))
-    return BayesianNetwork(cpts)
+    for variables, axes, entries in tables:
+        table = checked[len(axes[-1])][entries].reshape(*map(len, axes))
+        cpts.append(CPT.of_checked(variables, axes[-1], table))
+    return BayesianNetwork.of_checked(states, cpts)

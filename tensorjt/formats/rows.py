@@ -1,8 +1,8 @@
 """Tables that are listed as rows, each with its parents' states for a key: BIF and DSC."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -69,47 +69,36 @@ def add_table(
         for parent, count in zip(block.parents, shape, strict=False)
     ]
     if found := plain_rows(_COLON_AFTER_KEY.sub(")", block.body.text), keys, shape[-1]):
-        table = np.reshape(found[1], (-1, shape[-1]))[np.argsort(found[0])].reshape(shape)
+        table = np.reshape(found, shape)
     else:
         table = _by_statements(scanner, builder, block, keys, shape)
     builder.add(block.child, block.parents, table, block.body.at)
 
 
-def plain_rows(
-    body: str, keys: Sequence[Mapping[str, int]], states: int
-) -> tuple[list[int], list[float]] | None:
-    """Each row's place in the table and all the numbers, from one plain row for each key.
+def plain_rows(body: str, keys: Sequence[Collection[str]], states: int) -> list[float] | None:
+    """A table's numbers, last axis fastest, from one plain row for each key in any order.
 
-    It slices the columns out of a single list of words, which is several times faster than
+    It cuts the rows from a single list of words, which is several times faster than
     `_by_statements`. That takes over on anything else, mistakes included.
     """
     if '"' in body or len(body) > _LONGEST_SPLIT:
         return None
     spaced = body.replace(",", " ").replace("(", " ( ").replace(")", " ) ").replace(";", " ; ")
     words = spaced.split()
-    count = math.prod(map(len, keys))
     lead = len(keys) + 2 if keys else 1
     width = lead + states + 1
-    if not (
-        len(words) == count * width
-        and words[::width].count("(" if keys else "table") == count
-        and words[lead - 1 :: width].count(")" if keys else "table") == count
-        and words[width - 1 :: width].count(";") == count
-    ):
-        return None
-    rows = [0] * count
+    rows = {}
+    for row in zip(*[iter(words)] * width):  # noqa: B905
+        if row[-1] == ";":
+            rows[row[:lead]] = row[lead:-1]
+    numbers: list[str] = []
     try:
-        for column, positions in enumerate(keys, 1):
-            size, key = len(positions), words[column::width]
-            rows = [row * size + positions[label] for row, label in zip(rows, key, strict=True)]
-        del words[width - 1 :: width]
-        for dropped in range(1, lead + 1):
-            del words[:: width - dropped]
-        numbers = list(map(float, words))
+        for key in product("(", *keys, ")") if keys else [("table",)]:
+            numbers += rows[key]
+        has_no_more = len(numbers) * width == len(words) * states
+        return list(map(float, numbers)) if has_no_more and "_" not in "".join(numbers) else None
     except (KeyError, ValueError):
         return None
-    is_plain = len(set(rows)) == count and "_" not in "".join(words)
-    return (rows, numbers) if is_plain else None
 
 
 def _by_statements(

@@ -4,7 +4,7 @@ import io
 import os
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensorjt.errors import FormatError, ModelError, OptionError
 from tensorjt.formats import limits
@@ -15,8 +15,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK_BYTES = 2**16
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A file's bytes, decompressed."""
 
     path: str
@@ -28,7 +27,7 @@ class Source:
         """Read a file or a pipe, gzipped or not, up to the limit on size."""
         name = file_name(path)
         try:
-            with open(name, "rb") as file:
+            with open(name, "rb", buffering=0) as file:
                 data = _up_to_limit(file, name)
             if data.startswith(_GZIP_MAGIC):
                 import gzip
@@ -45,11 +44,12 @@ class Source:
         Bytes that do not decode become lone surrogates. They are harmless in comments, where old
         files have them, and readers refuse them in labels.
         """
-        encoding = self.encoding or "utf-8-sig"
+        encoding = self.encoding or "utf-8"
         try:
-            return io.TextIOWrapper(io.BytesIO(self.data), encoding, "surrogateescape").read()
+            text = self.data.decode(encoding, "surrogateescape").removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise self.error(f"Cannot read it as {encoding}: {error}.") from None
+        return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
     def error(self, message: str, line: int | None = None) -> FormatError:
         """An error that names this file, and the line if there is one."""
@@ -70,12 +70,13 @@ def check_decoded(name: str, states: Sequence[str]) -> None:
 
 def file_name(path: FilePath) -> str:
     """`path` as a string."""
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+    name = os.fsdecode(path) if isinstance(path, (str, os.PathLike)) else None
+    if name is None or "\0" in name:
         raise OptionError(f"Expected the path of a file, not {path!r}.")
-    return os.fsdecode(path)
+    return name
 
 
-def _up_to_limit(file: io.BufferedIOBase, name: str) -> bytes:
+def _up_to_limit(file: io.RawIOBase | io.BufferedIOBase, name: str) -> bytes:
     content = io.BytesIO()
     while content.write(file.read(_BLOCK_BYTES)):
         if content.tell() > limits.MAX_FILE_BYTES:

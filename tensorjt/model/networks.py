@@ -71,13 +71,16 @@ class Network(ABC):
     def with_log_tables(self, log_tables: Mapping[str, ArrayLike]) -> Self:
         """The same structure with the named tables replaced."""
 
-    def _check_tables(self) -> None:
+    def _check_shapes(self) -> None:
         counts = {name: len(states) for name, states in self.variables.items()}
-        first_use: dict[str | None, Table] = {}
         for factor in self.factors:
             shape = tuple(map(counts.get, factor.variables))
             if factor.shape != shape:
                 raise self._misfit(factor, shape)
+
+    def _check_ties(self) -> None:
+        first_use: dict[str | None, Table] = {}
+        for factor in self.factors:
             for table in _parameters(factor):
                 first = first_use.setdefault(table.name, table)
                 if first is not table and _differ(first, table):
@@ -148,7 +151,19 @@ class BayesianNetwork(Network):
         if len(self.variables) < len(self.factors):
             twice = repeated(cpt.variable for cpt in self.factors)
             raise ModelError(f"Variable {twice!r} has two CPTs; keep one.")
-        self._check_tables()
+        self._check_shapes()
+        self._check_ties()
+        self._check_acyclic()
+
+    @classmethod
+    def of_checked(cls, states: Mapping[str, tuple[str, ...]], cpts: Iterable[CPT]) -> Self:
+        """For readers that have shaped an untied table for each of `states`, in that order."""
+        net = object.__new__(cls)
+        net.variables, net.factors = _Frozen(states), tuple(cpts)
+        net._check_acyclic()
+        return net
+
+    def _check_acyclic(self) -> None:
         try:
             if not self.parents_come_first:
                 TopologicalSorter(self.parents).prepare()
@@ -241,7 +256,8 @@ class MarkovNetwork(Network):
         given = _all_of(factors, (Factor,), "A Markov network")
         chosen = {factor.name for factor in given}
         self.factors = tuple(_named(factor, index, chosen) for index, factor in enumerate(given))
-        self._check_tables()
+        self._check_shapes()
+        self._check_ties()
 
     def with_log_tables(self, log_tables: Mapping[str, ArrayLike]) -> Self:
         """The same structure with the named tables replaced."""

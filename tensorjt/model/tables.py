@@ -37,31 +37,40 @@ def _first(mask: Any) -> tuple[int, ...]:
     return tuple(map(int, np.argwhere(mask)[0]))
 
 
+# Either is NaN if an entry is. On a small table they take a third of the time of `min` and `max`.
+def _least(values: Floats) -> float:
+    return values.item(values.argmin())
+
+
+def _greatest(values: Floats) -> float:
+    return values.item(values.argmax())
+
+
 def checked_values(given: ArrayLike, is_log: bool, place: str) -> Floats:
     """A private float64 copy of potentials, or of their logarithms."""
     try:
-        values = np.asarray(given)
+        values = np.array(given, order="C")
         if values.dtype.kind == "c":
             raise TypeError("its entries are complex")
-        values = np.array(values, dtype=np.float64, order="C")
+        values = values.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise ModelError(f"{place} is not a rectangular array of real numbers: {error}") from None
-    valid = values < np.inf if is_log else (values >= 0) & (values < np.inf)
-    if not valid.all():
-        at = _first(~valid)
+    least = -np.inf if is_log else 0
+    if values.size and not (_least(values) >= least and _greatest(values) < np.inf):
+        at = _first(~((values >= least) & (values < np.inf)))
         rule = "finite or -inf" if is_log else "finite and not negative"
         raise ModelError(f"{place} has {values[at]} at {list(at)}; entries must be {rule}.")
     return _read_only(values)
 
 
+@np.errstate(over="ignore")
 def normalised_rows(values: Floats, is_log: bool, place: str) -> Floats:
     """Rescale the rows that miss 1 by rounding, and refuse those that miss it by more."""
-    with np.errstate(over="ignore"):
-        sums = (np.exp(values) if is_log else values).sum(axis=-1, keepdims=True)
-    miss = np.abs(sums - 1)
-    worst = miss.max(initial=0)
+    sums = np.add.reduce(np.exp(values) if is_log else values, axis=-1, keepdims=True)
+    worst = max(_greatest(sums) - 1, 1 - _least(sums)) if sums.size else 0
     if worst <= _FLOAT_ROUNDING:
         return values
+    miss = np.abs(sums - 1)
     if worst > ROW_SUM_TOLERANCE + _FLOAT_ROUNDING:
         at = _first(miss == worst)
         row = f"the row for parent states {list(at[:-1])}" if at[:-1] else "the row"
