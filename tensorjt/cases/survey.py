@@ -11,6 +11,7 @@ from tensorjt.cases.header import column_position
 from tensorjt.cases.inputs import as_column, tables
 from tensorjt.cases.states import SOFT, is_gap, unguarded
 from tensorjt.cases.table import Column, Table
+from tensorjt.errors import EvidenceError
 from tensorjt.model.labels import Labels, meaning
 
 _PIECE_ROWS = 65_536
@@ -55,7 +56,10 @@ def _labels_in(column: Column) -> Iterator[str]:
 def _label(value: object) -> str:
     if isinstance(value, float | np.floating):
         return np.format_float_positional(value, trim="-")
-    return unguarded((value.decode() if isinstance(value, bytes) else str(value)).strip())
+    try:
+        return unguarded((value.decode() if isinstance(value, bytes) else str(value)).strip())
+    except UnicodeDecodeError:
+        raise EvidenceError(f"The label {value!r} is not UTF-8. Decode its column first.") from None
 
 
 def _plainest(label: str) -> tuple[int, str]:

@@ -1,5 +1,6 @@
 """Loading and saving: choose a format, and hand over to its module."""
 
+import codecs
 import os
 import re
 from functools import cache
@@ -39,7 +40,7 @@ def load(path: FilePath, format: str | None = None, *, encoding: str | None = No
     """Read a model file, gzipped or not.
 
     `format` is a key of `FORMATS`; by default the suffix decides. `encoding` is for files whose
-    labels are not in UTF-8, or in XML not in the encoding that the file declares.
+    labels are not in UTF-8 or UTF-16, or in XML not in the encoding that the file declares.
     """
     source = Source.read(path, encoding)
     chosen = _format(source.path, _xml_dialect(source) if format is None else format)
@@ -102,7 +103,7 @@ def _format(name: str, format: str | None) -> Format:
 def _xml_dialect(source: Source) -> str | None:
     # Suffixes mislead here: XMLBIF is often saved as .bif, and either dialect as .xml.
     head = source.data[:4096]
-    if not head.lstrip().startswith(b"<"):
+    if not head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
         return None
     return "xdsl" if re.search(rb"<smile[\s>]", head) else "xmlbif"
 

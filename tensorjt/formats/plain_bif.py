@@ -62,10 +62,10 @@ def _network(
         stack = stacks.setdefault(len(labels), [])
         tables.append((variables, axes, slice(len(stack), len(stack) + len(numbers))))
         stack += numbers
-    checked = {
-        width: normalised_rows(checked_values(stack, False, "").reshape(-1, width), False, "").ravel()
-        for width, stack in stacks.items()
-    }
+    checked = {}
+    for width, stack in stacks.items():
+        rows = checked_values(stack, False, "").reshape(-1, width)
+        checked[width] = normalised_rows(rows, False, "").ravel()
     cpts = []
     for variables, axes, entries in tables:
         table = checked[len(axes[-1])][entries].reshape(*map(len, axes))

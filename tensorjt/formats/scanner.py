@@ -51,8 +51,7 @@ class Scanner:
         found = self.token()
         if not found:
             return self.error(f"Expected {wanted}, but the file ends. Is it cut short?")
-        hint = " If the file is in UTF-16, pass encoding='utf-16'." * ("\0" in found)
-        return self.error(f"Expected {wanted}, but found {found[:40]!r}.{hint}")
+        return self.error(f"Expected {wanted}, but found {found[:40]!r}.")
 
     def token(self) -> str:
         """Take a word, a string with its quotes or a mark. At the end of the file it is empty."""

@@ -1,6 +1,7 @@
 """The content of one input file, and errors that point into it."""
 
 import io
+import json
 import os
 import zlib
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from tensorjt.formats import limits
 
 FilePath = str | os.PathLike[str]
 
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK_BYTES = 2**16
 
 
@@ -29,13 +30,12 @@ class Source(NamedTuple):
         try:
             with open(name, "rb", buffering=0) as file:
                 data = _up_to_limit(file, name)
-            if data.startswith(_GZIP_MAGIC):
+            if data.startswith(GZIP_MAGIC):
                 import gzip
 
                 data = _up_to_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
         except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-            raise FormatError(f"Cannot read {name}: {cause}.") from None
+            raise unreadable(name, error) from None
         return cls(name, data, encoding)
 
     def text(self) -> str:
@@ -44,7 +44,7 @@ class Source(NamedTuple):
         Bytes that do not decode become lone surrogates. They are harmless in comments, where old
         files have them, and readers refuse them in labels.
         """
-        encoding = self.encoding or "utf-8"
+        encoding = self.encoding or json.detect_encoding(self.data)  # Any of the UTFs.
         try:
             text = self.data.decode(encoding, "surrogateescape").removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
@@ -55,6 +55,12 @@ class Source(NamedTuple):
         """An error that names this file, and the line if there is one."""
         place = self.path if line is None else f"{self.path}, line {line}"
         return FormatError(f"{place}: {message}")
+
+
+def unreadable(path: FilePath, error: Exception) -> FormatError:
+    """Our error for a failure to open or unpack a file."""
+    cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+    return FormatError(f"Cannot read {path}: {cause}.")
 
 
 def check_decoded(name: str, states: Sequence[str]) -> None:

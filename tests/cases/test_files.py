@@ -1,7 +1,9 @@
 import csv
 import gzip
 import io
+import os
 import random
+import threading
 import warnings
 
 import numpy as np
@@ -12,7 +14,7 @@ import xlsxwriter
 
 from tensorjt import EvidenceError, FormatError, TensorJTError, TensorJTWarning
 from tensorjt.cases import Encoder, distinct_labels
-from tensorjt.cases.files import delimited, text, workbook
+from tensorjt.cases.files import text
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -55,7 +57,6 @@ SAME = {
     "trailing delimiter in the header": CLEAN.replace("\n", ",\n", 1),
     "trailing delimiters in the cases": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "utf-8 mark": CLEAN.encode("utf-8-sig"),
-    "windows": CLEAN.encode("cp1252"),
     "utf-16": joined(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -146,7 +147,7 @@ def test_numbers_as_names_do_not_make_a_case_the_header(saved):
 
 @pytest.mark.parametrize("block", [40, 97, 1_000])
 def test_blocks_may_end_anywhere(encoder, saved, monkeypatch, block):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
     chance = random.Random(block)
     notes = ["x" + "".join(chance.choices('a,"\n é', k=9)) + "x" for _ in range(100)]
     path = saved(joined([["note", "grade"], *([n, i % 3 + 1] for i, n in enumerate(notes))]))
@@ -159,7 +160,7 @@ def test_blocks_may_end_anywhere(encoder, saved, monkeypatch, block):
 def test_a_stream_reads_no_further_than_it_must_and_counts_rows_throughout(
     encoder, saved, monkeypatch
 ):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100)
     pieces = encoder.stream(saved("grade\n" + "1\n" * 500 + "9\n" + "1\n" * 500 + "1,2\n"), rows=10)
     assert len(next(pieces)) == 10
     with pytest.raises(EvidenceError, match="row 501 of"):
@@ -179,14 +180,27 @@ def test_a_change_of_encoding_is_refused(encoder, saved, monkeypatch):
         encoder.encode(saved(CLEAN.encode("cp1252")))
 
 
-def test_limits(encoder, saved, book, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20)
-    monkeypatch.setattr(delimited, "MAX_ROW_CHARACTERS", 50)
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 5_000)
-    with pytest.raises(FormatError, match="limit for a row"):
-        encoder.encode(saved("smoke," + "x" * 100))
-    with pytest.raises(FormatError, match="limit for a workbook"):
-        encoder.encode(book(ROWS))
+def test_windows_text_is_read_with_a_warning(encoder, saved):
+    with pytest.warns(TensorJTWarning, match="Windows-1252: line 2 has '007,yes,1,café'"):
+        check(encoder.encode(saved(CLEAN.encode("cp1252"))))
+
+
+@pytest.mark.parametrize(("name", "page"), [("Иван", "cp1251"), ("Łukasz", "cp1250")])
+def test_another_code_page_is_never_misread_in_silence(encoder, saved, name, page):
+    with pytest.warns(TensorJTWarning, match="line 3 .* another code page; save it as UTF-8"):
+        encoder.encode(saved(f"id,smoke\nAnn,no\n{name},yes\n".encode(page)))
+
+
+def test_a_pipe_is_sampled_past_its_first_write(encoder):
+    reader, writer = os.pipe()
+
+    def send():
+        with open(writer, "wb") as pipe:
+            pipe.write(("drink\n" + "None\n" * 50_000 + "café\n").encode("cp1252"))
+
+    threading.Thread(target=send, daemon=True).start()
+    with open(reader, "rb"), pytest.warns(TensorJTWarning, match="Windows-1252"):
+        assert encoder.encode(f"/dev/fd/{reader}").codes[-2:, 2].tolist() == [2, 0]
 
 
 def test_parquet_streams_across_row_groups(encoder, tmp_path):
@@ -200,6 +214,12 @@ def test_parquet_streams_across_row_groups(encoder, tmp_path):
     ]
 
 
+def test_binary_labels_must_be_utf8(tmp_path):
+    pq.write_table(pa.table({"drink": ["café".encode("cp1252")]}), tmp_path / "cases.parquet")
+    with pytest.raises(EvidenceError, match="not UTF-8"):
+        distinct_labels(tmp_path / "cases.parquet", "drink")
+
+
 def test_a_workbook_with_a_title_blank_rows_and_another_sheet(encoder, book):
     rows = [["Survey"], [], ROWS[0], ["007", "yes", 1, "café"], [], *ROWS[2:]]
     check(encoder.encode(book([["Notes"], ["none"]], rows)))
@@ -211,9 +231,10 @@ def test_workbook_cells_say_what_they_show(book):
     assert encoder.encode(path).codes.tolist() == [[0, 0], [1, 1], [1, 1]]
 
 
-def test_a_stray_cell_in_the_far_corner_is_refused(encoder, book):
-    with pytest.raises(FormatError, match="limit"):
-        encoder.encode(book(ROWS, merge=(2**20 - 2, 2**14 - 1, 2**20 - 1, 2**14 - 1, "x")))
+def test_cases_may_start_anywhere_in_a_sheet(encoder, book):
+    rows = [[], [], *([None, None, *row] for row in [["smoke", "grade"], ["yes", 1], [None, 3]])]
+    path = book(rows, merge=(3, 2, 4, 2, "yes"))
+    assert encoder.encode(path).codes[:, :2].tolist() == [[1, 0], [1, 2]]
 
 
 def test_two_sheets_of_cases_are_ambiguous(encoder, book):

@@ -3,8 +3,6 @@
 import gzip
 import random
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -12,21 +10,8 @@ import tensorjt as tjt
 from tensorjt.formats import bif, limits, plain_bif
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner
 from tensorjt.formats.source import Source
+from tests.capped import assert_refused
 from tests.formats.support import LAWN, SAMPLES, assert_same, edited
-
-CAPPED_LOADER = """
-import resource, sys
-import tensorjt
-with open("/proc/self/statm") as status:
-    in_use = int(status.read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
-resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-for path in sys.argv[1:]:
-    try:
-        print(tensorjt.load(path))
-    except tensorjt.FormatError as error:
-        print(error)
-"""
 
 
 def _wide_bif(parents, states):
@@ -64,16 +49,8 @@ def _oversized_files():
     }
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
 def test_files_past_the_limits_are_refused_under_a_cap(tmp_path):
-    files = _oversized_files()
-    for name, (content, _) in files.items():
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    paths = [tmp_path / name for name in files]
-    output = subprocess.check_output([sys.executable, "-c", CAPPED_LOADER, *paths], text=True)
-    for line, (name, (_, cause)) in zip(output.splitlines(), files.items(), strict=True):
-        assert name in line
-        assert cause in line
+    assert_refused(tmp_path, "from tensorjt import load as read", _oversized_files())
 
 
 def test_the_limit_on_elements(load_text, monkeypatch):

@@ -37,9 +37,10 @@ def test_axes_of_numbered_variables(load_text, format, names):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
         lambda text: "\ufeff" + text.replace(' encoding="ISO-8859-1"', ""),
+        lambda text: text.replace("ISO-8859-1", "UTF-16").encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
     ],
-    ids=["crlf", "cr", "bom", "gzip"],
+    ids=["crlf", "cr", "bom", "utf-16", "gzip"],
 )
 def test_ways_of_saving_text(load_text, format, saved_as):
     assert_same(load_text(format, saved_as(SAMPLES[format])), load_text(format, SAMPLES[format]))
@@ -250,6 +251,7 @@ def test_comments_may_be_in_any_encoding(load_text):
 def test_choosing_the_format(load_text, tmp_path):
     assert_same(load_text("BIF", SAMPLES["xmlbif"]), LAWN)
     assert_same(load_text("xml", SAMPLES["xdsl"]), LAWN)
+    assert_same(load_text("xml", "\ufeff" + SAMPLES["xdsl"].partition("\n")[2]), LAWN)
     assert_same(load_text("txt", SAMPLES["net"], format="NET"), LAWN)
     with pytest.raises(tjt.FormatError, match="Cannot tell the format"):
         load_text("txt", SAMPLES["net"])

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from tensorjt.cases.files import limits
 from tensorjt.cases.table import Table
 from tensorjt.errors import FormatError
+from tensorjt.formats.source import unreadable
 from tensorjt.model.labels import Labels
 
 _READERS = dict.fromkeys([".parquet", ".pq"], "parquet") | dict.fromkeys(
@@ -21,7 +23,7 @@ def read_tables(path: Path, names: Labels, rows: int | None) -> Iterator[Table]:
     reader = import_module(f"{__name__}.{_READERS.get(path.suffix.lower(), 'delimited')}")
     first_row = 0
     try:
-        for piece, progress in _regrouped(reader.read(path, names), rows):
+        for piece, progress in _regrouped(reader.read(path, names), rows, path):
             yield Table(
                 piece.column_names,
                 piece.columns,
@@ -33,18 +35,26 @@ def read_tables(path: Path, names: Labels, rows: int | None) -> Iterator[Table]:
             )
             first_row += len(piece)
     except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise FormatError(f"Cannot read {path}: {cause}.") from None
+        raise unreadable(path, error) from None
 
 
 def _regrouped(
-    blocks: Iterator[tuple[pa.Table, float]], rows: int | None
+    blocks: Iterator[tuple[pa.Table, float]], rows: int | None, path: Path
 ) -> Iterator[tuple[pa.Table, float]]:
     waiting: list[pa.Table] = []
+    held = 0
     for block, progress in blocks:
         waiting.append(block)
         while rows is not None and sum(map(len, waiting)) > rows:
             joined = pa.concat_tables(waiting)
             yield joined.slice(0, rows), progress
             waiting = [joined.slice(rows)]
+            held, block = 0, waiting[0]
+        held += max(block.nbytes, len(block) * block.num_columns)  # Null columns have no bytes.
+        if held > limits.MAX_HELD_BYTES:
+            raise FormatError(
+                f"{path} unpacks to more than {limits.MAX_HELD_BYTES:,} bytes, the limit for "
+                "cases that are held at once. Take fewer at a time with "
+                "jt.encoder.stream(path, rows=...), or leave out columns of long text."
+            )
     yield pa.concat_tables(waiting), 1.0

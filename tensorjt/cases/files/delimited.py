@@ -1,27 +1,22 @@
 """CSV and TSV files, gzipped or not, and pipes."""
 
 import csv
-import gzip
 import io
-import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
 
+from tensorjt.cases.files import limits, text
 from tensorjt.cases.files.sheet import HEADER_SEARCH_ROWS, Tidier, filled_width, find_header
-from tensorjt.cases.files.text import decoded
 from tensorjt.cases.header import no_variable_error
 from tensorjt.errors import FormatError
 from tensorjt.model.labels import Labels
-
-BLOCK_CHARACTERS = 2**22
-MAX_ROW_CHARACTERS = 2**24
 
 _DELIMITERS = ",;\t|"
 _LABELS = pa.dictionary(pa.int32(), pa.string())
@@ -36,35 +31,22 @@ class _Dialect(NamedTuple):
 
 def read(path: Path, names: Labels) -> Iterator[tuple[pa.Table, float]]:
     """Blocks of rows, each with the share of the file that has been read."""
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        packed = file.peek(2).startswith(b"\x1f\x8b")
-        with decoded(gzip.GzipFile(fileobj=file) if packed else file, path) as text:
-            block = _whole_lines(text, path)
-            dialect = _find_dialect(block, names, path)
-            parser = _Parser(dialect, names, path)
-            tidy = Tidier(path, dialect.header, names)
-            block = "".join(block.split("\n", dialect.header_end)[dialect.header_end :])
-            while True:
-                while (table := parser.parse(block)) is None:
-                    more = _whole_lines(text, path)
-                    if not more or len(block) > BLOCK_CHARACTERS + MAX_ROW_CHARACTERS:
-                        raise parser.open_quote_error(block)
-                    block += more
-                yield tidy(table.columns), file.tell() / size if size else 0.0
-                if not (block := _whole_lines(text, path)):
-                    return
-
-
-def _whole_lines(text: TextIO, path: Path) -> str:
-    block, rest = text.read(BLOCK_CHARACTERS), text.readline(MAX_ROW_CHARACTERS)
-    if len(rest) == MAX_ROW_CHARACTERS:
-        raise FormatError(
-            f"{path} has a line of more than {MAX_ROW_CHARACTERS:,} characters, the limit for a "
-            "row. A file of cases has a line for each case."
-        )
-    block += rest
-    return block + "\n" if block and not block.endswith("\n") else block
+    with closing(text.blocks(path)) as blocks:
+        block, progress = next(blocks, ("", 1.0))
+        dialect = _find_dialect(block, names, path)
+        parser = _Parser(dialect, names, path)
+        tidy = Tidier(path, dialect.header, names)
+        first = "".join(block.split("\n", dialect.header_end)[dialect.header_end :]), progress
+        unparsed = ""
+        for block, progress in chain([first], blocks):
+            if len(unparsed) > text.BLOCK_CHARACTERS + limits.MAX_ROW_CHARACTERS:
+                break
+            unparsed += block
+            if (table := parser.parse(unparsed)) is not None:
+                unparsed = ""
+                yield tidy(table.columns), progress
+        if unparsed:
+            raise parser.open_quote_error(unparsed)
 
 
 def _find_dialect(block: str, names: Labels, path: Path) -> _Dialect:
@@ -76,6 +58,10 @@ def _find_dialect(block: str, names: Labels, path: Path) -> _Dialect:
         rows, ends = _split(lines, delimiter)
         if (header := find_header(rows, names)) is not None:
             cells = _as_wide_as_the_cases(header.cells, rows[header.position + 1 :])
+            if len(cells) > limits.MAX_TEXT_COLUMNS:
+                raise FormatError(
+                    f"{path} has {len(cells):,} columns; the limit is {limits.MAX_TEXT_COLUMNS:,}."
+                )
             dialect = _Dialect(delimiter, cells, ends[header.position])
             found.setdefault((header.variables, len(cells)), dialect)
     if found:
@@ -83,8 +69,6 @@ def _find_dialect(block: str, names: Labels, path: Path) -> _Dialect:
     first = next((line for line in lines if line.strip()), None)
     if first is None:
         raise FormatError(f"{path} is empty. It needs a header of variable names, then the cases.")
-    if "\0" in first:
-        raise FormatError(f"{path} is not text. Name a Parquet file .parquet, a workbook .xlsx.")
     raise no_variable_error(re.split(f"[{_DELIMITERS}]", first.strip()), names, f" in {path}")
 
 
@@ -124,10 +108,9 @@ class _Parser:
 
     def parse(self, block: str) -> pa.Table | None:
         """The rows as text, or None if the block ends inside quotes."""
-        text = block
-        if ' "' in text:  # Arrow would take a quote after a space for part of the cell.
-            text = re.sub(self._cell_start + ' *("(?:[^"]++|"")*+")', r"\1", text)
-        data = f"{text}{self._end_mark}\n".encode()
+        if ' "' in block:  # Arrow would take a quote after a space for part of the cell.
+            block = re.sub(self._cell_start + ' *("(?:[^"]++|"")*+")', r"\1", block)
+        data = f"{block}{self._end_mark}\n".encode()
         misfits: list[pyarrow.csv.InvalidRow] = []
 
         def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
@@ -150,20 +133,20 @@ class _Parser:
             pyarrow.csv.ConvertOptions(column_types=self._types, check_utf8=False),
         )
         if misfits and not misfits[0].text.rstrip().endswith(self._end_mark):
-            raise self._misfit_error(text, misfits[0])
+            raise self._misfit_error(block, misfits[0])
         if not misfits or misfits[0].text != self._end_mark:
             return None
         self._lines_before += block.count("\n")
         return table
 
-    def _error(self, text: str, offset: int, message: str) -> FormatError:
-        line = self._lines_before + text.count("\n", 0, offset) + 1
+    def _error(self, block: str, offset: int, message: str) -> FormatError:
+        line = self._lines_before + block.count("\n", 0, offset) + 1
         return FormatError(f"{self._path}, line {line}: {message}")
 
-    def _misfit_error(self, text: str, row: pyarrow.csv.InvalidRow) -> FormatError:
+    def _misfit_error(self, block: str, row: pyarrow.csv.InvalidRow) -> FormatError:
         return self._error(
-            text,
-            f"\n{text}".find(f"\n{row.text}\n"),
+            block,
+            f"\n{block}".find(f"\n{row.text}\n"),
             f"the header has {row.expected_columns} cells, but {row.text[:80]!r} has "
             f"{row.actual_columns}. Give each case a cell in every column, put quotes around a "
             f"cell that holds {self._delimiter!r}, and delete lines that are not cases.",
