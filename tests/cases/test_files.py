@@ -214,6 +214,14 @@ def test_parquet_streams_across_row_groups(encoder, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_without_a_dictionary(encoder, tmp_path, encoding):
+    table = pa.table({name: cells for name, *cells in zip(*ROWS, strict=True)})
+    path = tmp_path / "cases.parquet"
+    pq.write_table(table, path, use_dictionary=False, column_encoding=encoding)
+    check(encoder.encode(path))
+
+
 def test_binary_labels_must_be_utf8(tmp_path):
     pq.write_table(pa.table({"drink": ["café".encode("cp1252")]}), tmp_path / "cases.parquet")
     with pytest.raises(EvidenceError, match="not UTF-8"):

@@ -20,19 +20,29 @@ def read(path: Path, names: Labels) -> Iterator[tuple[pa.Table, float]]:
     """Blocks of rows, each with the share of the file that has been read."""
     with pa.OSFile(str(path)) as source:
         metadata = pq.read_metadata(source)
-        columns = metadata.schema.to_arrow_schema().names
+        codable = _codable(metadata)
         # Labels are usually stored as a dictionary, and so need never be spelt out.
-        labelled = [name for name in columns if names.candidates(name)]
-        file = _opened(source, metadata, labelled)
+        file = _opened(source, metadata, [name for name in codable if names.candidates(name)])
         yield pa.Table.from_batches([], file.schema_arrow), 0.0
-        spelt_out = [field.name for field in file.schema_arrow if field.type in _TEXT_TYPES]
+        texts = {field.name for field in file.schema_arrow if field.type in _TEXT_TYPES}
+        spelt_out = [name for name in codable if name in texts]
         longest = _longest_repeatable(_opened(source, metadata, spelt_out), spelt_out)
-        rows = min(max(1024, _BLOCK_CELLS // max(1, len(columns))), _BLOCK_TEXT_BYTES // longest)
+        rows = max(1024, _BLOCK_CELLS // max(1, metadata.num_columns))
         done = 0
-        for batch in file.iter_batches(max(1, rows)):
+        for batch in file.iter_batches(max(1, min(rows, _BLOCK_TEXT_BYTES // longest))):
             batch.validate(full=True)  # The reader itself lets text through that is not UTF-8.
             done += len(batch)
             yield pa.Table.from_batches([batch]), done / max(1, metadata.num_rows)
+
+
+def _codable(metadata: pq.FileMetaData) -> list[str]:
+    """The columns that Arrow can read as dictionaries, which those stored as deltas are not."""
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    return [
+        metadata.schema.column(position).path
+        for position in range(metadata.num_columns)
+        if not any("DELTA" in str(group.column(position).encodings) for group in groups)
+    ]
 
 
 def _opened(source: pa.OSFile, metadata: pq.FileMetaData, coded: list[str]) -> pq.ParquetFile:
