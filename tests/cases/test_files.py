@@ -222,6 +222,11 @@ def test_parquet_text_without_a_dictionary(encoder, tmp_path, encoding):
     check(encoder.encode(path))
 
 
+def test_parquet_with_no_row_group(encoder, tmp_path):
+    pq.ParquetWriter(path := tmp_path / "cases.parquet", pa.schema({"smoke": pa.string()})).close()
+    assert len(encoder.encode(path)) == 0
+
+
 def test_binary_labels_must_be_utf8(tmp_path):
     pq.write_table(pa.table({"drink": ["café".encode("cp1252")]}), tmp_path / "cases.parquet")
     with pytest.raises(EvidenceError, match="not UTF-8"):
