@@ -38,6 +38,7 @@ def peer_seconds(name):
     resource.setrlimit(resource.RLIMIT_AS, (peer.MEMORY, peer.MEMORY))
     net = tjt.load(FOLDER / f"{name}.uai.gz")
     (evidence,) = read_evidence(FOLDER / f"{name}.uai.evid", net)
+    refusals = MemoryError, RuntimeError, pyagrum.GumException, tjt.TensorJTError
     try:
         field = tjt.to_pyagrum(net)
         start = time.perf_counter()
@@ -46,8 +47,11 @@ def peer_seconds(name):
         engine.makeInference()
         for variable in net.variables:
             engine.posterior(variable)
-    except (MemoryError, RuntimeError, pyagrum.GumException, tjt.TensorJTError):
-        return None
+    except Exception as error:
+        # From its own threads, a lack of memory comes as a plain Exception.
+        if isinstance(error, refusals) or "bad_alloc" in str(error):
+            return None
+        raise
     return time.perf_counter() - start
 
 

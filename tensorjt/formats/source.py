@@ -70,7 +70,7 @@ def check_decoded(name: str, states: Sequence[str]) -> None:
     except UnicodeEncodeError:
         raise ModelError(
             f"The name or a state of {name!r} is not UTF-8 text. Save the file as UTF-8, or pass "
-            "its encoding, such as encoding='latin-1'."
+            "its encoding: encoding='latin-1' to tjt.load, or --encoding to tensorjt convert."
         ) from None
 
 

@@ -12,6 +12,8 @@ from tensorjt.model.labels import States, state_labels
 from tensorjt.model.tables import Floats, checked_values, normalised_rows, variable_names
 
 MAX_EXPANDED_ENTRIES = 2**26
+MAX_STATES = 256
+"""Combining two draws takes a table with the cube of this."""
 
 
 def _by_parent(given: Mapping[str, ArrayLike], variable: str) -> Mapping[str, ArrayLike]:
@@ -51,6 +53,11 @@ class NoisyMax:
     ) -> None:
         variable = str(variable)
         labels = state_labels(variable, states)
+        if len(labels) > MAX_STATES:
+            raise TooLargeError(
+                f"The noisy table of {variable!r} has {len(labels):,} states; the limit is "
+                f"{MAX_STATES}."
+            )
         links = _by_parent(links, variable)
 
         def rows(given: ArrayLike, axes: int, part: str) -> Floats:

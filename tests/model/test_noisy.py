@@ -76,3 +76,8 @@ def test_one_part_can_be_replaced():
 def test_bad_noisy_tables(build, cause):
     with pytest.raises(tjt.ModelError, match=cause):
         build()
+
+
+def test_too_many_states_are_refused_before_their_cube_is_built():
+    with pytest.raises(tjt.TooLargeError, match="5,000 states"):
+        tjt.NoisyMax("y", 5000, {"a": np.eye(2, 5000)})
