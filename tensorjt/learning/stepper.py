@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from numpy.typing import NDArray
 
 from tensorjt.errors import OptionError
 from tensorjt.model.tables import Floats
+from tensorjt.runtime.xla.callback import callback
 
 Loss = Callable[[Floats], tuple[float, Floats]]
 
@@ -54,25 +54,22 @@ class Stepper:
             self._answers[first] = np.append(*loss(np.frombuffer(first)))
         self.scores, self._state = self.scores + self.damping * np.asarray(updates), state
 
-    def _look_up(self, words: Any) -> NDArray[np.uint32]:
-        question = np.asarray(words).tobytes()
+    def _look_up(self, scores: Floats) -> Floats:
+        question = scores.tobytes()
         if (answer := self._answers.get(question)) is None:
             self._questions.append(question)
-            answer = np.zeros(len(words) + 1)
-        return answer.view(np.uint32).reshape(-1, 2)
+            answer = np.zeros(len(scores) + 1)
+        return answer
 
 
-def _differentiable(look_up: Callable[[Any], Any]) -> Callable[[jax.Array], jax.Array]:
+def _differentiable(look_up: Callable[[Floats], Floats]) -> Callable[[jax.Array], jax.Array]:
     """The loss as a JAX function, from a callback that gives its value and then its gradient."""
 
-    def answer(scores: jax.Array) -> jax.Array:
-        # As pairs of words, since the callback's thread would round float64 to float32.
-        words = jax.lax.bitcast_convert_type(scores, np.uint32)
-        like = np.empty((len(scores) + 1, 2), np.uint32)
-        return jax.lax.bitcast_convert_type(jax.pure_callback(look_up, like, words), np.float64)
+    def answer(scores: jax.Array) -> Any:
+        return callback(look_up, jax.ShapeDtypeStruct((len(scores) + 1,), np.float64), scores)
 
     @jax.custom_jvp
-    def value(scores: jax.Array) -> jax.Array:
+    def value(scores: jax.Array) -> Any:
         return answer(scores)[0]
 
     @value.defjvp

@@ -13,6 +13,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from tensorjt.lowering.bytecode import Bytecode, Code, Instructions, Kernel
 from tensorjt.lowering.semirings import Array, Semiring
+from tensorjt.runtime.xla.callback import callback
 from tensorjt.runtime.xla.layout import on_cpu
 
 # Indices are never negative or out of range, and the checks would cost as much as the work.
@@ -98,7 +99,7 @@ def run_tile(
         shape = jax.ShapeDtypeStruct(
             (circuit.first_row - circuit.first_import, lanes), buffer.dtype
         )
-        imports = _callback(on_host, shape, shared, cases, exports)
+        imports = callback(on_host, shape, shared, cases, exports)
     elif on_cpu():
         # One case at a time, so that its tensors stay in the cache.
         columns = cases.T[:, :, None], exports.T[:, :, None]
@@ -107,21 +108,6 @@ def run_tile(
         imports = crown(cases, exports)
     buffer = store(buffer, imports, bytecode.first_import)
     return run(buffer, bytecode.before_crown, len(bytecode))
-
-
-def _callback(function: Callable[..., Array], shape: Array, *arrays: Array) -> Array:
-    """`pure_callback` on the arrays' bytes, as its thread may be set to round to float32."""
-
-    if shape.dtype == np.float32:
-        return jax.pure_callback(lambda *given: function(*map(np.asarray, given)), shape, *arrays)
-
-    def on_bytes(*raw: Array) -> Array:
-        result = function(*(np.asarray(each).view(shape.dtype)[..., 0] for each in raw))
-        return np.ascontiguousarray(result)[..., None].view(np.uint32)
-
-    raw_shape = jax.ShapeDtypeStruct((*shape.shape, shape.dtype.itemsize // 4), np.uint32)
-    raw = (lax.bitcast_convert_type(array, np.uint32) for array in arrays)
-    return lax.bitcast_convert_type(jax.pure_callback(on_bytes, raw_shape, *raw), shape.dtype)
 
 
 def _loop(
