@@ -13,6 +13,7 @@ from tensorjt.model import BayesianNetwork, Network
 from tensorjt.model.labels import Labels
 from tensorjt.queries import CompiledNetwork
 from tensorjt.queries.core import Names
+from tensorjt.queries.parameters import as_names
 
 _BAR_POINTS = 60
 
@@ -21,8 +22,7 @@ def network(model: Network, variables: Names | None = None) -> Picture:
     """The graph of a network, or the part of it between some variables."""
     names = list(style.expect(model, Network, "tjt.load(path) or jt.model").variables)
     if variables is not None:
-        given = [variables] if isinstance(variables, str) else variables
-        names = [names[at] for at in sorted(set(map(Labels(names).position, given)))]
+        names = [names[at] for at in sorted(set(map(Labels(names).position, as_names(variables))))]
     box = {"shape": "box", "height": "0.35", "fillcolor": style.PALE_BLUE, "color": style.BLUE}
     return _joined(model, {name: {"label": label(text(name)), **box} for name in names})
 

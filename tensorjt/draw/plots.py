@@ -14,6 +14,7 @@ from tensorjt.errors import (
     TooLargeError,
 )
 from tensorjt.queries.core import Names
+from tensorjt.queries.parameters import as_names
 from tensorjt.results import Marginals, Sensitivities
 from tensorjt.results.sensitivities import Slope, chosen_case
 
@@ -47,13 +48,10 @@ def plot_marginals(
     """A bar for each state of each variable. With many cases, `case` says which to show."""
     case = chosen_case(style.expect(result, Marginals, "jt.marginals(evidence)").batch, case)
     _check_possible(result.probabilities[case], case)
-    names = (
-        result if variables is None else [variables] if isinstance(variables, str) else variables
-    )
     labels: list[str] = []
     places: list[float] = []
     values: list[float] = []
-    for index, given in enumerate(names):
+    for index, given in enumerate(result if variables is None else as_names(variables)):
         name = result.name_of(given)
         for state, p in style.bars(result.variables[name], np.atleast_2d(result[name])[case]):
             places.append(len(labels) + index / 2)

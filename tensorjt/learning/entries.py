@@ -1,24 +1,22 @@
 """A network's tables as one vector, so that no update loops over tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import accumulate
 
 import numpy as np
 
-from tensorjt.model import Network, NoisyMax
 from tensorjt.model.tables import Floats
-from tensorjt.queries.core import Core
-from tensorjt.queries.parameters import check_names
+from tensorjt.queries.core import Core, Names
+from tensorjt.queries.parameters import frozen_tables, named_tables
 
 
 class Entries:
     """The entries of the named tables, end to end. A row runs along a table's last axis."""
 
-    def __init__(self, core: Core, frozen: Iterable[str] = ()) -> None:
-        graph = core.graph
-        tables = {name: graph.log_tables[table] for name, table in graph.parameters.items()}
+    def __init__(self, core: Core, frozen: Names = ()) -> None:
+        tables = named_tables(core)
         starts = accumulate((table.size for table in tables.values()), initial=0)
-        self.directed = graph.directed
+        self.directed = core.graph.directed
         self.shapes = {name: table.shape for name, table in tables.items()}
         self.spans = {
             name: slice(start, start + table.size)
@@ -28,9 +26,7 @@ class Entries:
         """The logarithms that the model came with."""
         self.free = self.given > -np.inf
         """Which entries are learned: neither zero nor frozen."""
-        names = _with_noisy_parts(core.model, frozen)
-        check_names(core, names)
-        for name in names:
+        for name in frozen_tables(core, frozen):
             self.free[self.spans[name]] = False
         widths = np.array([(1, *shape)[-1] for shape in self.shapes.values()], int)
         sizes = np.array([table.size for table in tables.values()], int)
@@ -68,8 +64,3 @@ class Entries:
         if self.directed:
             gradient = gradient - np.exp(logs) * self.by_row(gradient)
         return gradient[self.free]
-
-
-def _with_noisy_parts(model: Network, names: Iterable[str]) -> list[str]:
-    noisy = {node.name: node.parts for node in model.factors if isinstance(node, NoisyMax)}
-    return [part for name in names for part in noisy.get(name, [name])]

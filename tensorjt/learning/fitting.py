@@ -30,6 +30,7 @@ from tensorjt.model import Network
 from tensorjt.model.tables import Floats
 from tensorjt.queries import CompiledNetwork, compile
 from tensorjt.queries.core import Names, whole_number
+from tensorjt.queries.parameters import as_names
 from tensorjt.runtime.options import one_of
 
 Method = Callable[[Objective, CaseSums, Floats, History], None]
@@ -91,7 +92,7 @@ def fit(
     size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
     restarts = whole_number("restarts", restarts, 0)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
-    hidden, census = _listed(hidden), Census()
+    hidden, census = as_names(hidden), Census()
 
     with ExitStack() as stack:
         report = stack.enter_context(status_line(progress))
@@ -100,11 +101,11 @@ def fit(
         core = jt.core
         roles = Roles(
             core.numbers(hidden),
-            core.numbers(_listed(targets)),
+            core.numbers(as_names(targets)),
             checked_weights(weights),
-            _listed(carry),
+            as_names(carry),
         )
-        objective = Objective(jt, Entries(core, _listed(frozen)), roles.targets, pseudocount, l2)
+        objective = Objective(jt, Entries(core, frozen), roles.targets, pseudocount, l2)
         method = _method(method, objective, optimizer is not None or size is not None)
         run: Method = em if method == "em" else lbfgs
         if method == "optax":
@@ -149,10 +150,6 @@ def fit(
         census.impossible_rows,
         [history.objectives[-1] for history in runs],
     )
-
-
-def _listed(names: Names | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else () if names is None else tuple(names)
 
 
 def _compiled(model: object, origin: Local | Remote, hidden: tuple[str, ...]) -> CompiledNetwork:

@@ -1,19 +1,20 @@
 """`jt.jax`: inference as pure functions, for use inside JAX programs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tensorjt.cases import Codes
-from tensorjt.errors import EvidenceError, ModelError
+from tensorjt.errors import ModelError, OptionError
 from tensorjt.lowering.semirings import Array
-from tensorjt.queries.core import Core
-from tensorjt.queries.jax_inputs import Arrays, Inputs
-from tensorjt.queries.parameters import check_names
+from tensorjt.queries.core import Core, Names
+from tensorjt.queries.jax_inputs import Arrays, Inputs, code_array, real_arrays
+from tensorjt.queries.parameters import check_names, frozen_tables, named_tables
 from tensorjt.runtime.xla.primitives import EVIDENCE, Family, Function
+
+_NEEDS_KEY = "key must be one JAX random key, such as jax.random.key(0). For several, use vmap."
 
 
 class JaxFunctions:
@@ -44,16 +45,13 @@ class JaxFunctions:
         scores: Arrays | None,
         **others: Array,
     ) -> Any:
-        codes = codes.array if isinstance(codes, Codes) else codes
-        if isinstance(codes, np.ndarray | list | tuple):
-            codes = _narrowed(codes)
-        if codes is not None and not hasattr(codes, "dtype"):
-            raise EvidenceError("codes must be an integer array or None; use jt.encode(evidence).")
-        if not isinstance(params, Mapping) or not isinstance(scores, Mapping | None):
-            raise ModelError("params and log_potentials must be dicts of arrays, like jt.params.")
-        arrays = [{k: _array(v) for k, v in given.items()} for given in (params, scores or {})]
-        with self._core.naming_variables():
-            return self._jitted(method.__name__, arrays[0], codes, arrays[1], **others)
+        core = self._core
+        tables = real_arrays(params, "params")
+        check_names(core, tables)
+        given = real_arrays({} if scores is None else scores, "log_potentials")
+        by_variable = dict(zip(core.numbers(list(given)), given.values(), strict=True))
+        with core.naming_variables():
+            return self._jitted(method.__name__, tables, code_array(codes), by_variable, **others)
 
     def log_partition(
         self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
@@ -85,6 +83,8 @@ class JaxFunctions:
         self, params: Arrays, key: Array, codes: Any = None, *, log_potentials: Arrays | None = None
     ) -> Array:
         """The codes of one exact draw for each case."""
+        if not isinstance(key, jax.Array) and getattr(key, "dtype", None) != np.uint32:
+            raise OptionError(_NEEDS_KEY)
         return self._call(self._sample, params, codes, log_potentials, key=key)
 
     def _log_partition(self, inputs: Inputs) -> Array:
@@ -115,7 +115,10 @@ class JaxFunctions:
 
     def _sample(self, inputs: Inputs, key: Array) -> Array:
         shape = len(self._core.graph.cards), 1 if inputs.length is None else inputs.length
-        uniforms = jax.random.uniform(key, shape, inputs.shared.dtype)
+        try:
+            uniforms = jax.random.uniform(key, shape, inputs.shared.dtype)
+        except (TypeError, ValueError) as error:
+            raise OptionError(_NEEDS_KEY) from error
         return inputs.unbatched(self._assignment(inputs, uniforms).T)
 
     def _assignment(self, inputs: Inputs, *uniforms: Array) -> Array:
@@ -124,43 +127,33 @@ class JaxFunctions:
         return jnp.where(inputs.is_valid[None], codes, -1)
 
 
-def _array(value: Any) -> Array:
-    return value if hasattr(value, "dtype") else jnp.asarray(value, float)
-
-
-def _narrowed(codes: Any) -> Array:
-    """JAX would wrap a huge 64-bit code around, perhaps into range."""
-    codes = codes if isinstance(codes, np.ndarray) else jnp.asarray(codes)
-    is_wide = isinstance(codes, np.ndarray) and codes.dtype.kind in "iu" and codes.itemsize == 8
-    return (
-        np.where((codes < -1) | (codes > 2**30), 2**30, codes).astype(np.int32)
-        if is_wide
-        else codes
-    )
-
-
 def trainable(
-    core: Core, frozen: Iterable[str]
+    core: Core, frozen: Names | None
 ) -> tuple[dict[str, Array], Callable[[Arrays], dict[str, Array]]]:
     """Finite leaves for an optimiser, and the function that makes `params` of them."""
     graph, dtype = core.graph, jax.dtypes.canonicalize_dtype(core.options.dtype)
-    frozen = {frozen} if isinstance(frozen, str) else set(frozen)
-    check_names(core, frozen)
-    logs = {name: graph.log_tables[table] for name, table in graph.parameters.items()}
+    logs, kept = named_tables(core), set(frozen_tables(core, frozen))
     free = {
         name: jnp.asarray(np.where(table > -np.inf, table, 0), dtype)
         for name, table in logs.items()
-        if name not in frozen
+        if name not in kept
     }
 
     def rebuild(free: Arrays) -> dict[str, Array]:
+        free = real_arrays(free, "free")
         own = jnp.result_type(*free.values()) if free else dtype
         params = {}
         for name, table in logs.items():
-            if name in frozen:
+            if name in kept:
                 params[name] = jnp.asarray(table, own)
                 continue
-            values = jnp.where(table > -np.inf, free[name], -np.inf)
+            if name not in free or table.shape not in (free[name].shape, free[name].shape[1:]):
+                raise ModelError(
+                    f"free needs a leaf {name!r} of shape ([cases,] *{table.shape}); start from "
+                    "the leaves that jt.trainable returns."
+                )
+            is_possible = jnp.broadcast_to(table > -np.inf, free[name].shape)
+            values = jnp.where(is_possible, free[name], -np.inf)
             params[name] = jax.nn.log_softmax(values) if graph.directed else values
         return params
 

@@ -1,7 +1,8 @@
 """From the arguments of `jt.jax` to the two arrays that the traced programs take."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,6 @@ from tensorjt.errors import EvidenceError, ModelError
 from tensorjt.graph import Scope
 from tensorjt.lowering.semirings import Array
 from tensorjt.queries.core import Core
-from tensorjt.queries.parameters import check_names
 from tensorjt.runtime.xla.traced import state_owners
 
 Arrays = Mapping[str, Array]
@@ -20,6 +20,45 @@ Arrays = Mapping[str, Array]
 jax.tree_util.register_pytree_node(
     Codes, lambda c: ((c.array,), None), lambda _, leaves: Codes(*leaves)
 )
+
+
+def real_arrays(given: object, argument: str) -> dict[str, Array]:
+    """A dict of leaves that `jit` will accept."""
+    if not isinstance(given, Mapping):
+        raise ModelError(f"{argument} must be a dict of arrays by name, not {given!r:.60}.")
+    arrays = {}
+    for name, value in given.items():
+        arrays[name] = _array(value, float, jnp.floating, jnp.integer, jnp.bool_)
+        if arrays[name] is None:
+            raise ModelError(f"{argument}[{name!r}] must hold real numbers, not {value!r:.60}.")
+    return arrays
+
+
+def code_array(given: Any) -> Array | None:
+    """Codes that `jit` will accept, and leave as they are."""
+    if given is None:
+        return None
+    codes = _array(given.array if isinstance(given, Codes) else given, None, jnp.integer)
+    if codes is None:
+        raise EvidenceError(
+            f"codes must be integers, as jt.encode(evidence) gives, or None, not {given!r:.60}."
+        )
+    if isinstance(codes, np.ndarray) and codes.itemsize > 2:
+        # JAX would wrap a huge code around, perhaps into range.
+        return np.where((codes < -1) | (codes > 2**30), 2**30, codes).astype(np.int32)
+    return codes
+
+
+def _array(value: Any, default: type | None, *kinds: type) -> Array | None:
+    """An array of one of these kinds, or None. Plain numbers get the `default` dtype."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if hasattr(value, "dtype"):
+            value = value if isinstance(value, jax.Array) else np.asarray(value)
+        else:
+            value = jnp.asarray(value, default)
+        if any(jnp.issubdtype(value.dtype, kind) for kind in kinds):
+            return value
+    return None
 
 
 class Inputs(NamedTuple):
@@ -38,11 +77,10 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(
-        cls, core: Core, params: Arrays, codes: Array | None, log_potentials: Arrays
+        cls, core: Core, params: Arrays, codes: Array | None, log_potentials: Mapping[int, Array]
     ) -> "Inputs":
-        """Check the arguments' names and shapes, and lay them out."""
+        """Check the arguments' shapes, and lay them out."""
         graph, cards = core.graph, core.graph.cards[: core.graph.visible]
-        check_names(core, params)
         for name in graph.parameters.keys() - params.keys():
             raise ModelError(f"params has no table {name!r}; start from jt.params, which has all.")
         dtype = jnp.result_type(*(params.values() or log_potentials.values() or [float]))
@@ -73,15 +111,12 @@ class Inputs(NamedTuple):
             else:
                 tables.append(flat[0])
         scores = [np.zeros((1, card), dtype) for card in cards]
-        variables = core.numbers(list(log_potentials))
-        for variable, (name, given) in zip(variables, log_potentials.items(), strict=True):
-            place = f"log_potentials[{name!r}]"
+        for variable, given in log_potentials.items():
+            place = f"log_potentials[{core.names[variable]!r}]"
             scores[variable] = rows(given.astype(dtype), (cards[variable],), place)
-        parts = [*(scores if variables else [np.zeros((1, sum(cards)), dtype)]), *own]
+        parts = [*(scores if log_potentials else [np.zeros((1, sum(cards)), dtype)]), *own]
         if codes is None:
             codes = np.full(len(cards), -1)
-        if not jnp.issubdtype(codes.dtype, jnp.integer):
-            raise EvidenceError(f"codes must be integers, as jt.encode gives, not {codes.dtype}.")
         codes = rows(codes, (len(cards),), "codes").T
         if len(counts) > 1:
             listed = " and ".join(f"{place} has {count}" for count, place in counts.items())

@@ -1,4 +1,4 @@
-"""Checking the tables that users pass back."""
+"""The tables by name, and checks on those that users name or pass back."""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,13 +6,33 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorjt.errors import ModelError
-from tensorjt.model import Network
+from tensorjt.model import Network, NoisyMax
 from tensorjt.model.labels import Labels
-from tensorjt.model.tables import checked_values
-from tensorjt.queries.core import Core
+from tensorjt.model.tables import Floats, checked_values
+from tensorjt.queries.core import Core, Names
 
 # Enough for parameters that were normalised in float32.
 _ROW_TOLERANCE = 1e-4
+
+
+def as_names(names: Names | None) -> tuple[str, ...]:
+    """An argument that lists names, or gives just one, or none."""
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return tuple(names)
+    return () if names is None else (names,)
+
+
+def named_tables(core: Core) -> dict[str, Floats]:
+    """The logarithms of the tables that are parameters."""
+    return {name: core.graph.log_tables[table] for name, table in core.graph.parameters.items()}
+
+
+def frozen_tables(core: Core, frozen: Names | None) -> list[str]:
+    """The tables that `frozen=` names. A noisy table stands for all its parts."""
+    noisy = {node.name: node.parts for node in core.model.factors if isinstance(node, NoisyMax)}
+    names = [part for name in map(str, as_names(frozen)) for part in noisy.get(name, [name])]
+    check_names(core, names)
+    return names
 
 
 def check_names(core: Core, names: Iterable[str]) -> None:

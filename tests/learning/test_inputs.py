@@ -80,6 +80,8 @@ def test_the_column_of_a_hidden_variable_is_ignored():
         ({"A": [0, 1]}, {}, "no column for 'B'.*hidden="),
         (PAIRS, {"hidden": ["C"]}, "Unknown variable"),
         (PAIRS, {"frozen": ["C"]}, "No table is named 'C'"),
+        (PAIRS, {"frozen": 3}, "No table is named '3'"),
+        (PAIRS, {"hidden": 3}, "Unknown variable"),
         (PAIRS, {"frozen": ["A", "B"]}, "every table is frozen"),
         (PAIRS, {"weights": [1, 1]}, "more cases than the 2 weights"),
         (PAIRS, {"weights": [1] * 4}, "4 weights for 3 cases"),

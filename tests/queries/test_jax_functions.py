@@ -1,5 +1,9 @@
 """`jt.jax` beside plain JAX on the enumerated joint, under every transformation."""
 
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -216,12 +220,113 @@ def test_training_under_scan_keeps_zeros_and_rows():
         ({"log_potentials": {"Q": np.zeros(2)}}, "Unknown variable"),
         ({"codes": np.zeros((3, 4), int), "log_potentials": {"C": np.zeros((2, 2))}}, "disagree"),
         ({"params": {}}, "no table"),
+        ({"params": None}, "dict of arrays"),
+        ({"params": {"C": "high"}}, "real numbers"),
+        ({"params": {"C": np.array(["a", "b"])}}, "real numbers"),
+        ({"params": {"C": [[0], [0, 1]]}}, "real numbers"),
+        ({"params": {"C": np.zeros(2), 0: np.zeros(2)}}, "No table is named 0"),
+        ({"log_potentials": {"C": None}}, "real numbers"),
+        ({"log_potentials": {"C": np.zeros(2, complex)}}, "real numbers"),
+        ({"log_potentials": {"C": np.zeros(2), 0: np.zeros(2)}}, "Unknown variable"),
+        ({"log_potentials": np.zeros(2)}, "dict of arrays"),
+        ({"codes": {"C": "0"}}, "jt.encode"),
+        ({"codes": ["no"] * 4}, "must be integers"),
+        ({"codes": [[0], [0, 1]]}, "must be integers"),
+        ({"codes": np.full(4, None)}, "must be integers"),
     ],
 )
 def test_bad_arguments_are_named(change, message):
     jt = tjt.compile(networks.sprinkler())
     with pytest.raises(tjt.TensorJTError, match=message):
         jt.jax.log_partition(**{"params": jt.params, **change})
+
+
+@pytest.mark.parametrize(
+    "key",
+    [int, str, lambda: None, lambda: jnp.zeros(2), lambda: jax.random.split(jax.random.key(0))],
+)
+def test_a_bad_key_is_named(key):
+    jt = tjt.compile(networks.sprinkler())
+    with pytest.raises(tjt.OptionError, match="one JAX random key"):
+        jt.jax.sample(jt.params, key())
+
+
+def test_rebuild_refuses_leaves_that_are_missing_or_would_broadcast():
+    free, rebuild = tjt.compile(networks.sprinkler()).trainable(frozen=None)
+    for wrong in ({}, None, free | {"W": np.zeros(2)}, free | {"W": "wet"}):
+        with pytest.raises(tjt.ModelError, match="free"):
+            rebuild(wrong)
+    assert rebuild(free | {"C": np.zeros((5, 2))})["C"].shape == (5, 2)
+
+
+def test_a_noisy_table_is_frozen_by_its_own_name():
+    net = tjt.BayesianNetwork(
+        [tjt.CPT("a", 2, [0.5, 0.5]), tjt.NoisyOr("b", 2, {"a": 0.9}, leak=0.1)]
+    )
+    assert list(tjt.compile(net).trainable(frozen="b")[0]) == ["a"]
+    with pytest.raises(tjt.ModelError, match="No table"):
+        tjt.compile(net).trainable(frozen=3)
+
+
+def test_an_equinox_module_holds_the_functions_and_is_traced_once():
+    eqx = pytest.importorskip("equinox")
+    net, traces = networks.chain(3, np.eye(2)), []
+    jt, codes = tjt.compile(net), np.array([[0, 1, -1], [1, -1, 1]])
+    features = jnp.array([[1.0, 2.0], [-1.0, 0.5]])
+
+    class Tagger(eqx.Module):
+        linear: eqx.nn.Linear
+        params: dict
+        functions: object = eqx.field(static=True)
+
+        def __call__(self, features, codes):
+            scores = {"v0": self.linear(features)}
+            return self.functions.log_evidence(self.params, codes, log_potentials=scores)
+
+    @eqx.filter_jit
+    @eqx.filter_grad
+    def gradient(tagger):
+        traces.append(None)
+        return eqx.filter_vmap(tagger)(features, codes).sum()
+
+    def plain(tagger):
+        total = 0
+        for row, case in zip(features, codes, strict=True):
+            held = [enumerated(net, tagger.params, np.array([s, -1, -1])) for s in (0, 1)]
+            scores = tagger.linear(row)
+            total += enumerated(net, tagger.params, case) + scores[case[0]]
+            total -= jax.nn.logsumexp(jnp.array(held) + scores)
+        return total
+
+    for seed in range(2):
+        linear = eqx.nn.Linear(2, 2, key=jax.random.key(seed))
+        tagger = Tagger(linear, jt.trainable()[0], jt.jax)
+        assert_trees_close(gradient(tagger), eqx.filter_grad(plain)(tagger))
+    assert len(traces) == 1
+
+
+def test_eight_threads_trace_one_object():
+    jt = tjt.compile(networks.sprinkler())
+
+    def ask(rows):
+        codes = random_codes(jt.model, np.random.default_rng(rows), rows)
+        return jt.jax.log_evidence(jt.params, codes), jt.log_evidence(tjt.Codes(codes))
+
+    with ThreadPoolExecutor(8) as pool:
+        for traced, on_host in pool.map(ask, [1, 2, 3, 4] * 2):
+            assert_allclose(traced, on_host, atol=1e-5)  # A new thread has x64 off.
+
+
+def test_the_caches_of_jax_keep_no_engine_alive():
+    jt = tjt.compile(networks.sprinkler())
+    jax.jit(jax.hessian(jt.jax.log_partition))(jt.params)
+    jax.grad(jt.jax.log_evidence)(jt.params, np.array([0, -1, -1, -1]))
+    jax.vmap(jt.jax.sample, (None, 0))(jt.params, jax.random.split(jax.random.key(0)))
+    engine = weakref.ref(jt.core.engine)
+    del jt
+    while gc.collect():  # Dropping one cache's entry can free the key of another's.
+        pass
+    assert engine() is None
 
 
 def test_tables_and_codes_may_be_constants_of_the_caller():

@@ -49,7 +49,11 @@ class Family:
 
 @dataclass(frozen=True)
 class Function:
-    """ln Z of a network, with its gradient by the input parts in `wanted`."""
+    """ln Z of a network, with its gradient by the input parts in `wanted`.
+
+    It must stay callable: JAX's caches hold a primitive's other parameters strongly, and would
+    then keep every engine alive.
+    """
 
     family: Family
     per_case: Scope
