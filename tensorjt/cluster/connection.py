@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tensorjt.errors import MissingDependencyError, OptionError, TooLargeError
+from tensorjt.errors import MissingDependencyError, OptionError, TensorJTWarning, TooLargeError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,6 +48,12 @@ def connected(scheduler: Scheduler) -> Iterator["Client | None"]:
             "Workers kept dying on one partition, most likely for lack of memory. Use smaller "
             "partitions, fewer targets or a lower max_memory."
         ) from error
+
+
+def warn_clients(message: str) -> None:
+    """Give a warning where the user is: Python's own would stay in a worker's log."""
+    if distributed := sys.modules.get("distributed"):
+        distributed.warn(message, TensorJTWarning)
 
 
 def _new_client(distributed: Any, address: str) -> Any:

@@ -57,10 +57,15 @@ def partitions(data: Any) -> Sequence[Partition]:
     return row_groups(Path(data))
 
 
+def about_partition(number: int, problem: Exception) -> str:
+    """A message that says which partition it is about, since rows are counted from its start."""
+    return f"Partition {number} (counting from 0): {problem}"
+
+
 @contextmanager
 def in_partition(number: int) -> Iterator[None]:
-    """Say which partition a mistake is in, since its rows are counted from its own start."""
+    """Say which partition a mistake is in."""
     try:
         yield
     except EvidenceError as error:
-        raise type(error)(f"Partition {number} (counting from 0): {error}") from None
+        raise type(error)(about_partition(number, error)) from None

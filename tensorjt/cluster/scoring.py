@@ -12,8 +12,14 @@ import numpy as np
 from tensorjt.cases import Batch, Encoder
 from tensorjt.cases.header import Carry
 from tensorjt.cases.table import Table
-from tensorjt.cluster.connection import connected, dask_module
-from tensorjt.cluster.partitions import Partition, in_partition, is_dask_frame, partitions
+from tensorjt.cluster.connection import connected, dask_module, warn_clients
+from tensorjt.cluster.partitions import (
+    Partition,
+    about_partition,
+    in_partition,
+    is_dask_frame,
+    partitions,
+)
 from tensorjt.cluster.shipping import Shipped
 from tensorjt.errors import ImpossibleRowsWarning, OptionError
 from tensorjt.queries import CompiledNetwork
@@ -26,7 +32,7 @@ def score(jt: CompiledNetwork, data: Any, *, carry: Carry = ()) -> Any:
     """`jt.marginals(data).to_frame()` as a lazy Dask data frame, with the same partitions.
 
     `data` is a Dask data frame, a Parquet file or a folder of them. An impossible row has a
-    `log_evidence` of -inf, and NaN for its probabilities.
+    `log_evidence` of -inf, and NaN for its probabilities, and each partition warns of its own.
     """
     if not isinstance(jt, CompiledNetwork):
         raise OptionError(f"score takes tjt.compile(net) and then data, not {jt!r:.60}.")
@@ -58,8 +64,12 @@ def _to_pandas(table: Any) -> Any:
 def _scored_frame(
     frame: Any, shipped: Shipped, carry: Carry, partition_info: dict[str, Any] | None = None
 ) -> Any:
-    with in_partition(partition_info["number"] if partition_info else 0):
-        return shipped.network().marginals(frame, carry=carry).to_frame()
+    number = partition_info["number"] if partition_info else 0
+    with in_partition(number):
+        result = shipped.network().marginals(frame, carry=carry)
+    if len(rows := np.flatnonzero(result.log_evidence == -np.inf)):
+        warn_clients(about_partition(number, ImpossibleRowsWarning(rows)))
+    return result.to_frame()
 
 
 def scored_pieces(

@@ -2,6 +2,8 @@ import gc
 import os
 import signal
 import socket
+import threading
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -111,6 +113,22 @@ def test_mistakes_name_their_rows(client, frame):
         tjt.fit(sprinkler(), dd.from_pandas(wrong, npartitions=4), scheduler=client)
     with pytest.raises(tjt.OptionError, match="from_pandas"):
         tjt.fit(sprinkler(), frame, scheduler=client)
+
+
+def test_a_worker_warns_the_client_of_impossible_rows(client, monkeypatch):
+    cases = pd.DataFrame({"S": ["1", "1", "1", "0"], "R": "0", "W": "1"})
+    scored = tjt.cluster.score(tjt.compile(sprinkler()), dd.from_pandas(cases, npartitions=2))
+    shown, arrived = [], threading.Event()
+
+    def show(message, category, *_):
+        if category is tjt.TensorJTWarning:
+            shown.append(str(message))
+            arrived.set()
+
+    monkeypatch.setattr(warnings, "showwarning", show)
+    assert client.compute(scored, sync=True)["log_evidence"][3] == -np.inf
+    assert arrived.wait(60)
+    assert shown[0].startswith("Partition 1 (counting from 0): 1 case has impossible evidence")
 
 
 def test_no_column_of_a_folder_is_lost(tmp_path):
