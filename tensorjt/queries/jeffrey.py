@@ -1,65 +1,146 @@
-"""Jeffrey evidence: the likelihoods that give some variables the posteriors asked for."""
+"""Jeffrey evidence: the likelihoods that give some variables the posteriors asked for.
 
+Iterative proportional fitting can take hundreds of rounds. So it runs on the joint posterior of a
+group of those variables, and passes through the network are repeated only between groups.
+"""
+
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.errors import EvidenceError
+from tensorjt.graph import Scope
 from tensorjt.model.tables import Floats, log
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints
 from tensorjt.queries.core import Core
-from tensorjt.queries.variants import copies
+from tensorjt.queries.variants import copies, evidence_entries, pieces
 
 _MAX_ROUNDS = 2000
 _TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
+_GROUP_ENTRIES = 64
+_RUN_ENTRIES = 2**14
+"""Cases are fitted in short runs, so that one which never settles is found early."""
+
+
+class _UnsettledError(Exception):
+    def __init__(self, case: int, miss: float) -> None:
+        self.case, self.miss = case, miss
 
 
 def with_likelihoods(core: Core, batch: Batch) -> Batch:
-    """The batch with its fixed marginals as virtual evidence, by iterative proportional fitting.
+    """The batch with its fixed marginals as virtual evidence.
 
     Each update leaves Z as it was, so `log_evidence` remains that of the other findings. A case
     that asks for a state which they rule out becomes impossible.
     """
     if not batch.jeffrey:
         return batch
-    variables = tuple(batch.jeffrey)
-    ends = np.cumsum([core.graph.cards[variable] for variable in variables])
-    columns = {
-        v: slice(end - core.graph.cards[v], end) for v, end in zip(variables, ends, strict=True)
-    }
-    weights: dict[int, Floats] = dict(batch.log_likelihoods)
-    fitted = replace(batch, log_likelihoods=weights, jeffrey={})
+    groups = _groups(core, tuple(batch.jeffrey))
+    size = max(math.prod(_shape(core, group)) for group in groups)
+    weights = {v: np.empty((len(batch), core.graph.cards[v])) for v in batch.jeffrey}
+    for piece in pieces(core, len(batch), size + evidence_entries(batch)):
+        try:
+            fitted = _fitted(core, copies(batch, np.arange(piece.start, piece.stop)), groups)
+        except _UnsettledError as error:
+            names = ", ".join(repr(core.names[variable]) for variable in batch.jeffrey)
+            row = batch.source.first_row + piece.start + error.case
+            raise EvidenceError(
+                f"No posterior has all the marginals fixed for {names}"
+                f"{'' if batch.single else f' in row {row}'}: after {_MAX_ROUNDS} rounds one is "
+                f"still off by {error.miss:.2g}. They contradict the model's zeros; relax one."
+            ) from None
+        for variable, logs in weights.items():
+            logs[piece] = fitted[variable]
+    return replace(batch, log_likelihoods={**batch.log_likelihoods, **weights}, jeffrey={})
+
+
+def _shape(core: Core, variables: Scope) -> list[int]:
+    return [core.graph.cards[variable] for variable in variables]
+
+
+def _groups(core: Core, variables: Scope) -> list[Scope]:
+    groups = [variables[:1]]
+    for variable in variables[1:]:
+        if math.prod(_shape(core, (*groups[-1], variable))) > _GROUP_ENTRIES:
+            groups.append(())
+        groups[-1] += (variable,)
+    return groups
+
+
+def _fitted(core: Core, batch: Batch, groups: list[Scope]) -> dict[int, Floats]:
+    """The log-likelihoods, from fitting each group in turn until none moves."""
+    weights, tolerance = dict(batch.log_likelihoods), _TOLERANCE[core.options.dtype]
+    current = replace(batch, log_likelihoods=weights, jeffrey={})
     settled = 0
-    for turn in range(_MAX_ROUNDS * len(variables)):
-        variable = variables[turn % len(variables)]
-        log_z, posterior = core.posteriors(Query(variables=variables), fitted, int(ends[-1]))
-        wanted, actual = batch.jeffrey[variable], np.nan_to_num(posterior[:, columns[variable]])
-        logs = log(actual.astype(float))
-        # A posterior is right to within rounding of 1, which says little of a tiny one.
-        is_tiny = (actual < np.sqrt(np.finfo(actual.dtype).eps)) & (wanted > 0)
-        cases, states = np.nonzero(is_tiny & (log_z > -np.inf)[:, None])
-        if len(cases):
-            logs[cases, states] = _log_weights(core, fitted, variable, cases, states) - log_z[cases]
-        is_reachable = ((logs > -np.inf) | (wanted == 0)).all(axis=1, keepdims=True)
-        ratio = log(wanted) - np.where(logs > -np.inf, logs, 0)
-        weights[variable] = weights.get(variable, 0) + np.where(is_reachable, ratio, -np.inf)
-        miss = np.where(is_reachable, np.abs(actual - wanted), 0).max(axis=1)
-        settled = settled + 1 if miss.max(initial=0) <= _TOLERANCE[core.options.dtype] else 1
-        if settled == len(variables):
-            return fitted
-    names = ", ".join(repr(core.names[variable]) for variable in variables)
-    row = "" if batch.single else f" in row {batch.source.first_row + int(miss.argmax())}"
-    raise EvidenceError(
-        f"No posterior has all the marginals fixed for {names}{row}: after {_MAX_ROUNDS} rounds "
-        f"one is still off by {miss.max():.2g}. They contradict the model's zeros; relax one."
-    )
+    for turn in range(_MAX_ROUNDS * len(groups)):
+        group = groups[turn % len(groups)]
+        wanted = [batch.jeffrey[variable].T for variable in group]
+        ratios, miss = _scalings(_log_joint(core, current, group), wanted, tolerance)
+        for variable, ratio in zip(group, ratios, strict=True):
+            weights[variable] = weights.get(variable, 0) + ratio.T
+        settled = settled + 1 if miss.max() <= tolerance else 1
+        if settled == len(groups):
+            return weights
+    raise _UnsettledError(int(miss.argmax()), miss.max())
 
 
-def _log_weights(core: Core, batch: Batch, variable: int, cases: Ints, states: Ints) -> Floats:
-    """ln Z of some cases, each with `variable` held to one state."""
-    chosen = copies(batch, cases)
-    held = np.where(np.arange(core.graph.cards[variable]) == states[:, None], 0, -np.inf)
-    weights = {**chosen.log_likelihoods, variable: chosen.log_likelihoods.get(variable, 0) + held}
-    return core.log_partition(replace(chosen, log_likelihoods=weights))
+def _scalings(joint: Floats, wanted: list[Floats], tolerance: float) -> tuple[list[Floats], Floats]:
+    """What to add along each axis of a log-joint to give it these marginals, and its first miss.
+
+    Cases are on the last axis.
+    """
+    count = joint.shape[-1]
+    ratios, first_miss = [np.zeros(each.shape) for each in wanted], np.zeros(count)
+    for cases in np.array_split(np.arange(count), min(count, -(-joint.size // _RUN_ENTRIES))):
+        logs = joint.take(cases, axis=-1)
+        for done in range(_MAX_ROUNDS):
+            miss = np.zeros(len(cases))
+            for axis, (marginal, total) in enumerate(zip(wanted, ratios, strict=True)):
+                ratio, own_miss = _scale(logs, axis, marginal.take(cases, axis=1))
+                total[:, cases] += ratio
+                miss = np.maximum(miss, own_miss)
+            if not done:
+                first_miss[cases] = miss
+            if len(wanted) == 1 or not (moves := miss > tolerance).any():
+                break
+            cases, logs, miss = cases[moves], logs.compress(moves, axis=-1), miss[moves]
+        else:
+            raise _UnsettledError(int(cases[miss.argmax()]), miss.max())
+    return ratios, first_miss
+
+
+def _scale(joint: Floats, axis: int, wanted: Floats) -> tuple[Floats, Floats]:
+    """Give one axis of a log-joint its marginal, in place. Returns what was added, and the miss."""
+    others = tuple(other for other in range(joint.ndim - 1) if other != axis)
+    logs = np.logaddexp.reduce(joint, axis=others)
+    is_reachable = ((logs > -np.inf) | (wanted == 0)).all(axis=0)
+    ratio = np.where(is_reachable, log(wanted) - np.where(logs > -np.inf, logs, 0), -np.inf)
+    joint += np.expand_dims(ratio, others)
+    return ratio, np.where(is_reachable, np.abs(np.exp(logs) - wanted).max(axis=0), 0)
+
+
+def _log_joint(core: Core, batch: Batch, group: Scope) -> Floats:
+    """The logarithm of a group's posterior, on axes (*group, cases)."""
+    shape = _shape(core, group)
+    query = Query("joint", group) if len(group) > 1 else Query(variables=group)
+    log_z, posterior = core.posteriors(query, batch, math.prod(shape))
+    logs = log(np.nan_to_num(posterior).astype(float))
+    # A posterior is right to within rounding of 1, which says little of a tiny one.
+    tiny = np.argwhere(posterior < np.sqrt(np.finfo(posterior.dtype).eps))
+    for piece in pieces(core, len(tiny), sum(shape) + evidence_entries(batch)):
+        cases, entries = tiny[piece].T
+        held = _held(core, copies(batch, cases), group, np.unravel_index(entries, shape))
+        logs[cases, entries] = core.log_partition(held) - log_z[cases]
+    return logs.T.reshape(*shape, len(batch))
+
+
+def _held(core: Core, batch: Batch, group: Scope, states: tuple[Ints, ...]) -> Batch:
+    """The batch with some variables held to a state in each case."""
+    weights = dict(batch.log_likelihoods)
+    for variable, own in zip(group, states, strict=True):
+        mask = np.where(np.arange(core.graph.cards[variable]) == own[:, None], 0, -np.inf)
+        weights[variable] = weights.get(variable, 0) + mask
+    return replace(batch, log_likelihoods=weights)

@@ -101,6 +101,18 @@ def test_jeffrey_evidence_can_raise_a_state_too_unlikely_for_a_float(depth, dtyp
     assert result.log_evidence == pytest.approx(0, abs=tolerance)
 
 
+@pytest.mark.parametrize("entries", [2, 4, 64])
+def test_jeffrey_evidence_is_the_same_in_any_groups_and_runs(entries, monkeypatch):
+    monkeypatch.setattr("tensorjt.queries.jeffrey._GROUP_ENTRIES", entries)
+    monkeypatch.setattr("tensorjt.queries.jeffrey._RUN_ENTRIES", 16)
+    jt, rng = tjt.compile(networks.grid(3), backend="numpy"), np.random.default_rng(0)
+    wanted = {name: rng.dirichlet([1, 1], 9) for name in ("2,2", "0,0", "0,1")}
+    wanted["0,0"][4] = [0, 1]
+    result = jt.marginals({name: tjt.Jeffrey(rows) for name, rows in wanted.items()})
+    assert_allclose([result[name] for name in wanted], list(wanted.values()), atol=1e-11)
+    assert_allclose(result.log_evidence, 0, atol=1e-11)
+
+
 def test_jeffrey_evidence_that_the_zeros_forbid(monkeypatch):
     monkeypatch.setattr("tensorjt.queries.jeffrey._MAX_ROUNDS", 50)
     jt = tjt.compile(networks.sprinkler())
@@ -109,6 +121,10 @@ def test_jeffrey_evidence_that_the_zeros_forbid(monkeypatch):
     copies = tjt.compile(networks.chain(2, np.where(np.eye(2), 0, -np.inf)), backend="numpy")
     with pytest.raises(tjt.EvidenceError, match="No posterior has all the marginals"):
         copies.marginals({"v0": tjt.Jeffrey([0.5, 0.5]), "v1": tjt.Jeffrey([0.2, 0.8])})
+    monkeypatch.setattr("tensorjt.queries.variants._PIECE_ENTRIES", 8)
+    second = tjt.Jeffrey([[0.5, 0.5]] * 5 + [[0.2, 0.8]])
+    with pytest.raises(tjt.EvidenceError, match="in row 5:"):
+        copies.marginals({"v0": tjt.Jeffrey([0.5, 0.5]), "v1": second})
 
 
 def test_doing_is_not_seeing():
