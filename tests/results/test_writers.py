@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from python_calamine import CalamineWorkbook
 
+import tensorjt as tjt
 from tensorjt import FormatError
 from tensorjt.cases import Encoder
 from tensorjt.results.writers import workbook, write_pieces
@@ -74,6 +75,27 @@ def test_carried_columns_of_any_type_can_be_written(results, format, rows):
 def test_json_is_strict(marginals):
     records = json.loads(written(marginals, "json", pieces=2), parse_constant=pytest.fail)
     assert [(r["id"], r["log_evidence"]) for r in records] == [("007", -1), ("=1+1", None)] * 2
+
+
+def test_json_holds_every_kind_of_cell():
+    cases = pa.table(
+        {
+            'say "é"': ['a\n"b"', None],
+            "n": [2**62, None],
+            "x": [1e-300, float("inf")],
+            "whole": [-2.0, 1e22],
+            "flag": [True, None],
+            "list": [[0.1, float("nan")], []],
+            "group": pa.array(["u", None]).dictionary_encode(),
+            "fever": ["high", None],
+        }
+    )
+    result = tjt.compile(tjt.example()).mpe(cases)
+    expected = result.to_arrow().to_pylist()
+    expected[0]["list"][1] = expected[1]["x"] = None
+    assert json.loads(written(result, "json"), parse_constant=pytest.fail) == expected
+    assert b'"whole": -2.0,' in written(result, "json")
+    assert json.loads(written(tjt.compile(tjt.example()).mpe(cases[:0]), "json")) == []
 
 
 def test_parquet_keeps_everything(marginals):

@@ -19,7 +19,6 @@ class ExcelWriter(Writer):
     """One sheet, in which text is always a string and never a formula, a number or a link."""
 
     def __init__(self, stream: BinaryIO) -> None:
-
         super().__init__(stream)
         self._scratch = tempfile.TemporaryDirectory()
         options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
