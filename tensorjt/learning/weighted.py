@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tensorjt.cases import Batch
 from tensorjt.cases.cells import Integers
 from tensorjt.model.tables import Floats
+from tensorjt.queries.variants import copies
 
 _SAMPLE_ROWS = 2048
 
@@ -26,16 +27,8 @@ class Weighted:
 
     def take(self, rows: slice | NDArray[Any]) -> "Weighted":
         """Some of the cases, by a slice, a mask or their positions."""
-        codes, weights = self.batch.codes, self.weights[rows]
-        soft = {
-            variable: np.broadcast_to(logs, (len(self), logs.shape[1]))[rows]
-            for variable, logs in self.batch.log_likelihoods.items()
-        }
-        if isinstance(rows, slice):
-            return Weighted(Batch(codes[rows], soft), weights)
-        # The runners read a variable at a time, so each one's codes stay together.
-        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Weighted(Batch(codes.T.take(positions, axis=1).T, soft), weights)
+        cases = np.arange(len(self))[rows]
+        return Weighted(copies(self.batch, cases), self.weights[cases])
 
     def without(self, variables: Collection[int]) -> "Weighted":
         """The same cases with nothing known about some variables."""

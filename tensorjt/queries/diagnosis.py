@@ -4,7 +4,6 @@ Each query returns ln Z for each case beside its result.
 """
 
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from tensorjt.cases import Batch
 from tensorjt.cases.states import UNOBSERVED
 from tensorjt.graph import Scope
-from tensorjt.model.tables import Floats, log
+from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Mask
 from tensorjt.queries.core import Core
@@ -27,13 +26,13 @@ _ROUNDING = 64
 
 def entropies(core: Core, variables: Scope, batch: Batch) -> tuple[Floats, Entropies]:
     """The entropy of each variable's posterior."""
-    *starts, size = _starts(core, variables)
+    size = int(_cards(core, variables).sum())
     log_z, values = np.empty(len(batch)), _empty(core, len(batch), len(variables))
     for piece in pieces(core, len(batch), size + evidence_entries(batch)):
         cases = np.arange(piece.start, piece.stop)
         log_z[piece], p = _marginals(core, variables, copies(batch, cases))
-        terms = np.abs(p * np.log(np.where(p > 0, p, 1)))
-        values[piece] = np.add.reduceat(terms, np.array(starts, int), axis=1)
+        terms = np.abs(p * np.log(p + (p == 0)))
+        values[piece] = _by_variable(core, variables, terms.T)
     return log_z, Entropies(core.states(variables), values, batch)
 
 
@@ -41,20 +40,19 @@ def mutual_information(
     core: Core, target: int, candidates: Scope, batch: Batch
 ) -> tuple[Floats, MutualInformation]:
     """I(target; candidate | evidence), from one pass for each state of the target."""
-    *starts, size = _starts(core, candidates)
+    size = int(_cards(core, candidates).sum())
     card = core.graph.cards[target]
     log_z, values = np.empty(len(batch)), _empty(core, len(batch), len(candidates))
     for piece in pieces(core, len(batch), card * (size + evidence_entries(batch))):
         cases = np.arange(piece.start, piece.stop)
         log_weights, given = _given_each_state(core, target, candidates, batch, cases)
-        log_z[piece] = total = np.logaddexp.reduce(log_weights, axis=1)
-        weights = np.exp(log_weights - np.where(total > -np.inf, total, 0)[:, None])
+        log_z[piece] = total = np.logaddexp.reduce(log_weights)
+        weights = np.exp(log_weights - np.where(total > -np.inf, total, 0))
         # The shares come from large logarithms, so their sum can miss 1 by more than rounding.
-        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 0.5)
-        overall = np.einsum("ct,cts->cs", weights, given)[:, None]
-        terms = _divergence_terms(given, overall, _ROUNDING * float(np.finfo(given.dtype).eps))
-        by_state = np.einsum("ct,cts->cs", weights, terms)
-        values[piece] = np.add.reduceat(by_state, np.array(starts, int), axis=1)
+        weights /= np.maximum(weights.sum(axis=0), 0.5)
+        overall = np.einsum("tc,stc->sc", weights, given)[:, None]
+        by_state = np.einsum("tc,stc->sc", weights, _divergence_terms(given, overall))
+        values[piece] = _by_variable(core, candidates, by_state)
     values[log_z == -np.inf] = np.nan
     return log_z, MutualInformation(core.names[target], core.states(candidates), values, batch)
 
@@ -62,28 +60,34 @@ def mutual_information(
 def _given_each_state(
     core: Core, target: int, candidates: Scope, batch: Batch, cases: Ints
 ) -> tuple[Floats, NDArray[Any]]:
-    """ln Z and the candidates' marginals, on axes (cases, the target's states, ...)."""
+    """ln Z and the candidates' marginals, on axes (..., the target's states, cases)."""
     card = core.graph.cards[target]
-    clamped = copies(batch, np.repeat(cases, card))
-    states, seen = np.tile(np.arange(card), len(cases)), clamped.codes[:, target]
+    clamped = copies(batch, np.tile(cases, card))
+    states, seen = np.repeat(np.arange(card), len(cases)), clamped.codes[:, target]
     contradicts = (seen != UNOBSERVED) & (seen != states)
     seen[:] = states
     log_z, given = _marginals(core, candidates, clamped)
     log_z[contradicts] = -np.inf
     given[log_z == -np.inf] = 0
-    return log_z.reshape(len(cases), card), given.reshape(len(cases), card, given.shape[1])
+    return log_z.reshape(card, len(cases)), given.T.reshape(given.shape[1], card, len(cases))
 
 
-def _divergence_terms(p: NDArray[Any], q: Floats, rounding: float) -> Floats:
+def _divergence_terms(p: NDArray[Any], q: Floats) -> Floats:
     """p ln(p/q) - p + q, which sums to KL(p, q) with no negative term.
 
     A difference of entropies would lose a weak dependence to cancellation.
     """
     gap = p - q
-    with np.errstate(all="ignore"):
-        log_ratio = np.where(np.abs(gap) < q / 2, np.log1p(gap / q), log(p.astype(float)) - log(q))
-        terms = np.where(p > 0, p * log_ratio, 0) - gap
-    return np.where((np.abs(gap) > rounding * q) & (q > 0), terms, 0)
+    with np.errstate(over="ignore"):
+        terms: Floats = gap / np.where(q > 0, q, np.inf)
+    differs = np.abs(terms) > _ROUNDING * np.finfo(p.dtype).eps
+    # Beyond these bounds either p or its weight is too small for the logarithm to matter.
+    terms.clip(np.nextafter(-1, 0), np.finfo(float).max, out=terms)
+    np.log1p(terms, out=terms)
+    terms *= p
+    terms -= gap
+    terms *= differs
+    return terms
 
 
 def contributions(core: Core, target: int, batch: Batch) -> tuple[Floats, Contributions]:
@@ -136,12 +140,21 @@ def _retracted(batch: Batch, cases: Ints, variables: Ints) -> Batch:
     return retracted
 
 
-def _starts(core: Core, variables: Scope) -> list[int]:
-    return list(accumulate((core.graph.cards[variable] for variable in variables), initial=0))
+def _cards(core: Core, variables: Scope) -> Ints:
+    return np.array([core.graph.cards[variable] for variable in variables], int)
+
+
+def _by_variable(core: Core, variables: Scope, terms: NDArray[Any]) -> Floats:
+    """From axes (states, cases) to sums on axes (cases, variables). `reduceat` is far slower."""
+    cards = _cards(core, variables)
+    starts, sums = np.cumsum(cards) - cards, np.zeros((len(cards), terms.shape[1]))
+    for card in np.unique(cards):
+        sums[cards == card] = terms[starts[cards == card] + np.arange(card)[:, None]].sum(axis=0)
+    return sums.T
 
 
 def _marginals(core: Core, variables: Scope, batch: Batch) -> tuple[Floats, NDArray[Any]]:
-    return core.posteriors(Query(variables=variables), batch, _starts(core, variables)[-1])
+    return core.posteriors(Query(variables=variables), batch, int(_cards(core, variables).sum()))
 
 
 def _empty(core: Core, *shape: int) -> NDArray[Any]:

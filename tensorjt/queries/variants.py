@@ -31,4 +31,10 @@ def copies(batch: Batch, cases: Ints) -> Batch:
     def taken(by_variable: Mapping[int, Floats]) -> dict[int, Floats]:
         return {variable: rows[cases % len(rows)] for variable, rows in by_variable.items()}
 
-    return Batch(batch.codes[cases], taken(batch.log_likelihoods), jeffrey=taken(batch.jeffrey))
+    # The runners read a variable at a time, so each one's codes stay together. `take` would first
+    # copy a whole batch that is in the other order.
+    by_variable = batch.codes.T
+    codes = (
+        by_variable.take(cases, axis=1).T if by_variable.flags.c_contiguous else batch.codes[cases]
+    )
+    return Batch(codes, taken(batch.log_likelihoods), jeffrey=taken(batch.jeffrey))

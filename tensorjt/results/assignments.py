@@ -101,18 +101,8 @@ def ranked_layout(explanations: Sequence[Explanation]) -> Layout:
     rows, ranks = np.nonzero(listed)
     codes = np.stack([each.codes for each in explanations], axis=1)[listed]
     scores = [("rank", ranks + 1), ("log_joint", log_joints[listed])]
-    return _rows_of_cases(best, rows, scores, codes)
-
-
-def _rows_of_cases(
-    result: Result, rows: Integers, numbers: list[tuple[str, NDArray[Any]]], codes: Integers
-) -> Layout:
-    """Several rows for each case. With many cases, `case` says whose each row is."""
-    source = result.batch.source
-    if not result.batch.single:
-        numbers = [("case", rows + source.first_row), *numbers]
-    own = [(free_name(name, result.variables), values) for name, values in numbers]
-    return Layout.after_carried(source, [*own, *label_columns(result.variables, codes)], rows)
+    own = [(free_name(name, best.variables), values) for name, values in scores]
+    return Layout.of_rows(best.batch, rows, [*own, *label_columns(best.variables, codes)])
 
 
 class Samples(Result, LabelArrays):
@@ -130,7 +120,8 @@ class Samples(Result, LabelArrays):
         """A row for each draw. With many cases, the carried columns and `case` say whose it is."""
         cases, draws, width = self.codes.shape
         rows = np.repeat(np.arange(cases), draws)
-        return _rows_of_cases(self, rows, [], self.codes.reshape(cases * draws, width))
+        columns = label_columns(self.variables, self.codes.reshape(cases * draws, width))
+        return Layout.of_rows(self.batch, rows, list(columns))
 
     def grid(self, limit: int | None = None) -> Grid:
         """A row for each draw."""

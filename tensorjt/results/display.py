@@ -107,8 +107,7 @@ def _head(values: Values, layout: Layout, limit: int | None) -> list[Any]:
         return list(Coded(values.codes[:limit], values.labels).decoded())
     if not isinstance(values, Copied):
         return list(values[:limit])
-    cells = [
-        cell.as_py() if hasattr(cell, "as_py") else cell for cell in islice(values.column, limit)
-    ]
-    texts = [None if cell is None else str(cell) for cell in cells]
-    return texts if layout.rows is None else [texts[row] for row in layout.rows[:limit]]
+    rows = np.arange(len(layout))[:limit] if layout.rows is None else layout.rows[:limit]
+    cells = list(islice(values.column, rows.max(initial=-1) + 1))
+    shown = (cells[row].as_py() if hasattr(cells[row], "as_py") else cells[row] for row in rows)
+    return [None if cell is None else str(cell) for cell in shown]

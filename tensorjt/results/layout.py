@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorjt.cases import Source
+from tensorjt.cases import Batch, Source
 from tensorjt.cases.cells import Integers
 from tensorjt.cases.table import Column, Table
 
@@ -69,6 +69,13 @@ class Layout:
             name = free_name(table.names[position], columns, carried)
             carried[name] = Copied(table.columns[position])
         return cls(carried | columns, table, rows)
+
+    @classmethod
+    def of_rows(cls, batch: Batch, cases: Integers, own: Sequence[tuple[str, Values]]) -> "Layout":
+        """Any number of rows for each case. With many cases, `case` says whose each row is."""
+        if not batch.single:
+            own = [(free_name("case", dict(own)), cases + batch.source.first_row), *own]
+        return cls.after_carried(batch.source, own, cases)
 
 
 def free_name(name: Any, *taken: Container[Hashable]) -> Any:

@@ -1,5 +1,6 @@
 """Results that give each variable a number, and rank the variables by it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,12 +19,6 @@ def largest_first(values: NDArray[Any]) -> Integers:
     """The order of the last axis by magnitude. Values equal but for rounding keep their order."""
     digits = np.finfo(values.dtype).precision * 2 // 3
     return np.argsort(-log(np.abs(values, dtype=float)).round(digits), axis=-1, kind="stable")
-
-
-def rows_of_cases(batch: Batch, cases: Integers, own: list[tuple[str, Values]]) -> Layout:
-    """Several rows for each case. With many cases, `case` says whose each row is."""
-    numbers = [] if batch.single else [("case", cases + batch.source.first_row)]
-    return Layout.after_carried(batch.source, [*numbers, *own], cases)
 
 
 class Scores(Result, ByVariable):
@@ -120,8 +115,11 @@ class Contributions(Scores):
 
     def layout(self) -> Layout:
         """A row for each finding of each case, ranked, with its change to each state."""
-        order = largest_first(self.scores)
-        cases, ranks = np.nonzero(np.take_along_axis(self._is_present, order, axis=1))
+        return self._first_cases(len(self.batch))
+
+    def _first_cases(self, count: int) -> Layout:
+        order = largest_first(self.scores[:count])
+        cases, ranks = np.nonzero(np.take_along_axis(self._is_present[:count], order, axis=1))
         findings = order[cases, ranks]
         changes = self._posterior[cases] - self._without[cases, findings]
         own: list[tuple[str, Values]] = [
@@ -129,10 +127,13 @@ class Contributions(Scores):
             (self.measure, self.scores[cases, findings]),
             *zip((f"{self.target}={state}" for state in self.states), changes.T, strict=True),
         ]
-        return rows_of_cases(self.batch, cases, own)
+        return Layout.of_rows(self.batch, cases, own)
 
     def grid(self, limit: int | None = None) -> Grid:
         """The rows of `layout`."""
         cases = "" if self.batch.single else f" in {counted(len(self.batch), 'case')}"
         title = f"Changes to the posterior of {self.target}{cases}, by finding"
-        return Grid.of(title, self.layout(), limit)
+        ends = np.cumsum(self._is_present.sum(axis=1))
+        needed = len(ends) if limit is None else int(np.searchsorted(ends, limit)) + 1
+        grid = Grid.of(title, self._first_cases(needed), limit)
+        return replace(grid, hidden_rows=int(ends.max(initial=0)) - len(grid.rows))

@@ -14,7 +14,7 @@ from tensorjt.model.tables import Floats
 from tensorjt.results.display import Grid
 from tensorjt.results.layout import Coded, Layout, Values
 from tensorjt.results.result import ByVariable, Result, Variables, counted
-from tensorjt.results.scores import largest_first, rows_of_cases
+from tensorjt.results.scores import largest_first
 
 
 class Parameter(NamedTuple):
@@ -123,7 +123,7 @@ class Sensitivities(Result, ByVariable):
             ("value", values[entries]),
             ("derivative", derivatives[cases, entries]),
         ]
-        return rows_of_cases(self.batch, cases, own)
+        return Layout.of_rows(self.batch, cases, own)
 
     def grid(self, limit: int | None = None) -> Grid:
         """The steepest entries of one case, or the steepest one of each of many cases."""

@@ -166,3 +166,8 @@ def test_a_lone_variable_has_no_candidates():
     jt = tjt.compile(tjt.BayesianNetwork([tjt.CPT("a", 2, [0.5, 0.5])]))
     assert list(jt.mutual_information("a").ranking) == []
     assert jt.entropy(variables=[]).scores.shape == (1, 0)
+
+
+def test_contributions_print_when_the_first_cases_have_no_findings():
+    cases = {"id": [f"p{row}" for row in range(30)], "fever": [None] * 29 + ["high"]}
+    assert "p29" in repr(tjt.compile(tjt.example()).contributions("flu", cases, carry="id"))
