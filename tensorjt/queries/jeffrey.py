@@ -21,7 +21,8 @@ from tensorjt.queries.variants import copies, evidence_entries, pieces
 _MAX_ROUNDS = 2000
 _TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
 _GROUP_ENTRIES = 64
-_RUN_ENTRIES = 2**14
+_SAFE_SUM = 1e-280
+_RUN_ENTRIES = 2**16
 """Cases are fitted in short runs, so that one which never settles is found early."""
 
 
@@ -50,7 +51,8 @@ def with_likelihoods(core: Core, batch: Batch) -> Batch:
             raise EvidenceError(
                 f"No posterior has all the marginals fixed for {names}"
                 f"{'' if batch.single else f' in row {row}'}: after {_MAX_ROUNDS} rounds one is "
-                f"still off by {error.miss:.2g}. They contradict the model's zeros; relax one."
+                f"still off by {error.miss:.2g}. They contradict the model's zeros, or nearly "
+                "do; relax one."
             ) from None
         for variable, logs in weights.items():
             logs[piece] = fitted[variable]
@@ -115,11 +117,13 @@ def _scalings(joint: Floats, wanted: list[Floats], tolerance: float) -> tuple[li
 def _scale(joint: Floats, axis: int, wanted: Floats) -> tuple[Floats, Floats]:
     """Give one axis of a log-joint its marginal, in place. Returns what was added, and the miss."""
     others = tuple(other for other in range(joint.ndim - 1) if other != axis)
-    logs = np.logaddexp.reduce(joint, axis=others)
+    actual = np.exp(joint).sum(axis=others)
+    has_underflowed = ((actual < _SAFE_SUM) & (wanted > 0)).any()
+    logs = np.logaddexp.reduce(joint, axis=others) if has_underflowed else log(actual)
     is_reachable = ((logs > -np.inf) | (wanted == 0)).all(axis=0)
     ratio = np.where(is_reachable, log(wanted) - np.where(logs > -np.inf, logs, 0), -np.inf)
     joint += np.expand_dims(ratio, others)
-    return ratio, np.where(is_reachable, np.abs(np.exp(logs) - wanted).max(axis=0), 0)
+    return ratio, np.where(is_reachable, np.abs(actual - wanted).max(axis=0), 0)
 
 
 def _log_joint(core: Core, batch: Batch, group: Scope) -> Floats:
