@@ -1,6 +1,6 @@
 """Time EM beside pyAgrum, and a chain CRF's gradient beside a hand-written forward algorithm.
 
-Run as `python -m benchmarks.learning [NETWORK]... [--only em|crf]`.
+Run as `python -m benchmarks.learning [NETWORK]... [--only em|gradients|crf]`.
 """
 
 import os
@@ -110,15 +110,38 @@ def chain_losses(length, states):
     return ours, by_scan
 
 
-def crf():
+def milliseconds(function, arguments):
     import jax
 
-    def milliseconds(function, arguments):
-        def call():
-            jax.block_until_ready(function(*arguments))
+    def call():
+        jax.block_until_ready(function(*arguments))
 
-        call()
-        return 1e3 * min(common.seconds(call) for _ in range(20))
+    call()
+    return 1e3 * min(common.seconds(call) for _ in range(20))
+
+
+def gradients(names):
+    """The gradient of a batch's ln Z by the tables, alone and with its value."""
+    import jax
+
+    table = common.Table("network", "cases", "value, ms", "grad over it", "value_and_grad over it")
+    for name in names:
+        net = tjt.load(common.model_path(name))
+        jt, codes = tjt.compile(net), common.draw_codes(net, 200_000 // len(net.variables))
+
+        def total(params, codes, jt=jt):
+            return jt.jax.log_partition(params, codes).sum()
+
+        with jax.enable_x64(True):
+            arguments = jax.device_put((jt.params, codes))
+            functions = total, jax.grad(total), jax.value_and_grad(total)
+            value, *others = (milliseconds(jax.jit(f), arguments) for f in functions)
+        table.add(name, len(codes), value, *(taken / value for taken in others))
+    print()
+
+
+def crf():
+    import jax
 
     header = "value, ms", "gradient, ms", "gradient over value", "scan, ms", "gradient over scan's"
     table, rng = common.Table("length, states, cases", *header), np.random.default_rng(0)
@@ -127,22 +150,22 @@ def crf():
             scores = rng.normal(size=(states, states)), rng.normal(size=(length, cases, states))
             arguments = jax.device_put((*scores, rng.integers(states, size=(cases, length))))
             losses = chain_losses(length, states)
-            gradients = [jax.jit(jax.value_and_grad(loss, (0, 1))) for loss in losses]
-            for a, b in zip(*(jax.tree.leaves(g(*arguments)) for g in gradients), strict=True):
+            slopes = [jax.jit(jax.value_and_grad(loss, (0, 1))) for loss in losses]
+            for a, b in zip(*(jax.tree.leaves(g(*arguments)) for g in slopes), strict=True):
                 np.testing.assert_allclose(a, b, atol=1e-7)
-            value, ours, scan = (
-                milliseconds(f, arguments) for f in [jax.jit(losses[0]), *gradients]
-            )
+            value, ours, scan = (milliseconds(f, arguments) for f in [jax.jit(losses[0]), *slopes])
         table.add(f"{length}, {states}, {cases}", value, ours, ours / value, scan, ours / scan)
 
 
 def main():
     parser = common.parser(__doc__, ["alarm", "hepar2", "pigs", "diabetes"])
-    parser.add_argument("--only", choices=["em", "crf"])
+    parser.add_argument("--only", choices=["em", "gradients", "crf"])
     options = parser.parse_args()
-    if options.only != "crf":
+    if options.only in (None, "em"):
         em(options.networks)
-    if options.only != "em":
+    if options.only in (None, "gradients"):
+        gradients(options.networks)
+    if options.only in (None, "crf"):
         crf()
 
 

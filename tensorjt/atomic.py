@@ -12,6 +12,7 @@ from pathlib import Path
 from tensorjt.errors import FormatError
 
 _STREAM_NAMES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_unfinished: set[Path] = set()
 
 
 @contextmanager
@@ -29,6 +30,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield temporary
     except OSError as error:
         raise FormatError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def discard_unfinished() -> None:
+    """Remove the files being written, for a process that will end without unwinding."""
+    for temporary in list(_unfinished):
+        temporary.unlink(missing_ok=True)
 
 
 def _is_stream(target: Path) -> bool:
@@ -58,13 +65,15 @@ def _renamed_to(target: Path) -> Iterator[Path]:
         raise OSError(errno.EACCES, "the file is read-only")
     # The end of the name is kept because some writers choose their format by the suffix.
     temporary = target.with_name(f".{os.urandom(6).hex()}.{target.name[-40:]}")
+    _unfinished.add(temporary)
     try:
         temporary.touch(0o666 if old_mode is None else 0o600, exist_ok=False)
         yield temporary
-        with temporary.open("ab") as finished:
+        with temporary.open("r+b") as finished:  # Not "ab", which would revive a discarded file.
             os.fsync(finished.fileno())
         if old_mode is not None:
             temporary.chmod(old_mode)
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+        _unfinished.discard(temporary)

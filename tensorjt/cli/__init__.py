@@ -2,16 +2,15 @@
 
 import atexit
 import gc
-import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from tensorjt.cli import draw, explain, fit, models, query, sample, uai
 from tensorjt.cli.messages import plain_warnings, tell
+from tensorjt.cli.signals import stopping_cleanly
 from tensorjt.errors import TensorJTError
 
 app = typer.Typer(
@@ -57,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. A user's mistake is one message, never a traceback."""
     atexit.register(gc.freeze)  # Python's last collection would add a fifth to a small query.
     try:
-        with plain_warnings(), _terminating_cleanly():
+        with plain_warnings(), stopping_cleanly():
             app(arguments, prog_name="tensorjt")
     except TensorJTError as error:
         tell("error", str(error))
@@ -65,13 +64,3 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MemoryError:
         tell("error", "Out of memory. Try a lower --max-memory, or fewer targets.")
         sys.exit(1)
-
-
-@contextmanager
-def _terminating_cleanly() -> Iterator[None]:
-    """Make `kill` unwind the stack as Ctrl-C does, so that a partial file is removed."""
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -41,7 +41,7 @@ def _entries_used(graph: FactorGraph, codes: Integers) -> Iterator[tuple[str, In
     """For each factor, its table's name and each case's position in that table."""
     if not len(codes):
         return
-    names = {table: name for name, table in graph.parameters.items()}
+    names = graph.table_names
     for scope, table in zip(graph.scopes, graph.table_of, strict=True):
         used = np.zeros(len(codes), np.intp)
         for variable in scope:

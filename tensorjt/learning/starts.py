@@ -40,7 +40,7 @@ def _symmetric_tables(graph: FactorGraph, seen: Container[int]) -> Iterator[str]
         for axis, variable in enumerate(linked):
             if variable < graph.visible and variable not in seen:
                 uses[variable].append((table, axis))
-    names = {table: name for name, table in graph.parameters.items()}
+    names = graph.table_names
     for places in uses.values():
         effects = np.hstack([_effects(graph.log_tables[table], axis) for table, axis in places])
         if len(np.unique(effects, axis=0)) < len(effects):

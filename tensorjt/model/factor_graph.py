@@ -25,6 +25,11 @@ class FactorGraph:
     parameters: dict[str, int] = field(default_factory=dict)
     """Positions in `log_tables`, by name. The tables that are not listed are constants."""
 
+    @property
+    def table_names(self) -> dict[int, str]:
+        """The inverse of `parameters`."""
+        return {table: name for name, table in self.parameters.items()}
+
     @classmethod
     def of(
         cls,

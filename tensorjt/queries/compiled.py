@@ -24,7 +24,7 @@ from tensorjt.queries.calibration import Calibration, calibrate
 from tensorjt.queries.core import Core, Names, whole_number
 from tensorjt.queries.diagnosis import contributions, entropies, mutual_information
 from tensorjt.queries.jeffrey import with_likelihoods
-from tensorjt.queries.parameters import with_tables
+from tensorjt.queries.parameters import named_tables, with_tables
 from tensorjt.queries.report import MessagePlan, summary
 from tensorjt.queries.sensitivity import sensitivities
 from tensorjt.results import (
@@ -248,7 +248,7 @@ class CompiledNetwork:
         return Samples(self.model.variables, codes.transpose(1, 2, 0), batch)
 
     def entropy(
-        self, evidence: Evidence = None, *, variables: Names | None = None, carry: Carry = ()
+        self, evidence: Evidence = None, variables: Names | None = None, *, carry: Carry = ()
     ) -> Entropies:
         """The entropy of each variable's posterior, in nats. By default, of every variable."""
         core, batch = self.core, self._batch(evidence, carry)
@@ -309,8 +309,8 @@ class CompiledNetwork:
     @property
     def params(self) -> dict[str, Floats]:
         """Each table's log-potentials, by name; zeros are -inf."""
-        graph, dtype = self.core.graph, self.core.options.dtype
-        return {name: graph.log_tables[t].astype(dtype) for name, t in graph.parameters.items()}
+        dtype = self.core.options.dtype
+        return {name: logs.astype(dtype) for name, logs in named_tables(self.core).items()}
 
     @cached_property
     def jax(self) -> "JaxFunctions":

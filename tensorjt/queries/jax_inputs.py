@@ -100,7 +100,7 @@ class Inputs(NamedTuple):
             return array.reshape(1, -1)
 
         tables = []
-        named = {table: name for name, table in graph.parameters.items()}
+        named = graph.table_names
         per_case, own = [], []
         for table, logs in enumerate(graph.log_tables):
             given = params[named[table]] if table in named else logs

@@ -43,7 +43,7 @@ class MessagePlan(Sequence[Message]):
     def of(cls, core: Core) -> "MessagePlan":
         """Name the operands of the general plan's einsums."""
         plan, names = core.engine.plan, core.names
-        table_names = {table: name for name, table in core.graph.parameters.items()}
+        table_names = core.graph.table_names
         labels = {}
         for node, (scope, table, *_) in enumerate(general_problem(core.tables).leaves):
             kind = {EVIDENCE: "evidence", ONES: "ones"}.get(table, "table")

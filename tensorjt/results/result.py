@@ -111,8 +111,9 @@ class ByVariable(Mapping[str, NDArray[Any]]):
             raise NotInResultError(str(error)) from None
 
     def __getitem__(self, written: object) -> NDArray[Any]:
-        name = self.name_of(written)
-        return self._array(self._names.exact[name], name)
+        positions = self._names.exact
+        name = written if type(written) is str and written in positions else self.name_of(written)
+        return self._array(positions[name], name)
 
     def __contains__(self, name: object) -> bool:
         return len(self._names.candidates(name)) == 1

@@ -139,3 +139,20 @@ def test_an_interrupted_run_leaves_nothing(folder, number):
         process.send_signal(number)
         assert (process.stderr.read().strip(), process.wait()) == (b"", 128 + number)
     assert set(folder.iterdir()) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_an_interrupt_that_a_library_swallows_still_stops_the_run(folder):
+    before = set(folder.iterdir())
+    script = """
+import contextlib, signal, tensorjt.cli
+def swallow(*_):
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGTERM)
+    signal.pause()
+tensorjt.CompiledNetwork.marginals = swallow
+tensorjt.cli.main()
+"""
+    arguments = ["query", "garden.bif", "--cases", "cases.csv", "-o", "out.csv"]
+    assert subprocess.run([sys.executable, "-c", script, *arguments], timeout=60).returncode == 143
+    assert set(folder.iterdir()) == before

@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 import tensorjt as tjt
+from tensorjt.runtime.xla.primitives import Function
 from tests import networks
 from tests.oracle import Oracle, random_network
 
@@ -85,6 +86,49 @@ def test_hessians_match_enumeration(outer, inner, scale):
     with jax.numpy_rank_promotion("allow"):
         expected = jax.hessian(plain)(point)
     assert_allclose(jax.jit(outer(inner(ours)))(point), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "transformed",
+    [
+        jax.grad,
+        jax.jacfwd,
+        jax.hessian,
+        lambda f: jax.jacrev(jax.grad(f)),
+        lambda f: jax.jacrev(jax.jacfwd(f)),
+        lambda f: lambda x: jax.vmap(jax.grad(f))(jnp.stack([x, x[::-1]])),
+        lambda f: lambda x: jax.linear_transpose(jax.linearize(jax.grad(f), x)[1], x)(x * 0 + 1),
+    ],
+)
+def test_a_gradient_summed_tile_by_tile_transforms_like_any_other(transformed, monkeypatch):
+    net, rng = networks.sprinkler(), np.random.default_rng(0)
+    jt, kinds = tjt.compile(net), random_codes(net, rng, 3)
+    rows, weights = rng.integers(3, size=300), rng.normal(size=300)
+    flat, unravel = ravel_pytree(jt.params)
+    point = rng.normal(size=flat.shape) + 400 * rng.integers(2, size=flat.shape)
+    monkeypatch.setattr(Function, "is_bulky", lambda *_: True)
+
+    def ours(flat):
+        return jnp.sin(jt.jax.log_partition(unravel(flat), kinds[rows])) @ weights
+
+    def plain(flat):
+        return (
+            jnp.sin(jnp.stack([enumerated(net, unravel(flat), c) for c in kinds]))[rows] @ weights
+        )
+
+    with jax.numpy_rank_promotion("allow"):
+        expected = jax.jit(transformed(plain))(point)
+    assert_trees_close(jax.jit(transformed(ours))(point), expected)
+
+
+def test_a_large_batch_has_the_expected_counts_for_its_gradient():
+    net, rng = networks.sprinkler(), np.random.default_rng(0)
+    jt, codes = tjt.compile(net), random_codes(net, rng, 5_001)
+    gradient = jax.jit(jax.grad(lambda params: jt.jax.log_partition(params, codes).sum()))
+    counts, log_z = jt.expected_counts(tjt.Codes(codes))
+    assert log_z.min() == -np.inf
+    assert "tensorjt_pullback" in str(gradient.trace(jt.params).jaxpr)
+    assert_trees_close(gradient(jt.params), counts)
 
 
 def test_marginals_have_second_derivatives_that_match_finite_differences():

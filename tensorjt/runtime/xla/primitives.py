@@ -4,6 +4,9 @@ Differentiating the machine's loop in reverse would keep a copy of its buffer fo
 `vmap` would run both sides of the fallback. Neither is needed. The gradient of ln Z is the
 outward pass. Every higher derivative is symmetric, so it is its own transpose, and forward mode
 computes it. And a `vmap` axis is just more cases.
+
+The gradient by shared tables is a sum over cases, whose weights only the backward pass knows. A
+pair of linear primitives, each the other's transpose, puts off the outward pass until then.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,13 +26,14 @@ from tensorjt.lowering.semirings import Array
 from tensorjt.lowering.traceback import choices_of
 from tensorjt.plan.query import Query
 from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.xla.interpreter import our_settings, take
+from tensorjt.runtime.xla.interpreter import our_settings
 from tensorjt.runtime.xla.traceback import Script, trace_back
 from tensorjt.runtime.xla.traced import Spec, Tile, Traced
 
 # The inputs come in three parts, and a gradient covers a range of them.
 EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)
 _NOTHING = range(0)
+_CACHED_ENTRIES = 2**16
 
 
 class Family:
@@ -74,6 +78,20 @@ class Function:
         everything = set(range(len(self.family.graph.log_tables)))
         return tuple(sorted(everything.difference(self.per_case)))
 
+    def traced(self, dtype: str) -> Traced:
+        """The program for ln Z and the wanted gradient."""
+        wanted, graph = self.wanted, self.family.graph
+        variables = tuple(range(graph.visible)) if EVIDENCE in wanted else ()
+        tables = self.per_case * (CASE_TABLES in wanted)
+        tables += self.shared_tables * (SHARED_TABLES in wanted)
+        return self.family.traced(Spec(Query("beliefs", variables, tables), self.per_case, dtype))
+
+    def is_bulky(self, cases: int) -> bool:
+        """Whether keeping each case's gradient costs more than running the inward pass twice."""
+        engine, size = self.family.engine, self.size(self.wanted)
+        is_slow = size * cases > _CACHED_ENTRIES and 16 * size > engine.plan.total_size
+        return is_slow or size * cases > engine.options.budget // 4
+
     def size(self, parts: range) -> int:
         """The entries in some parts of the input."""
         graph = self.family.graph
@@ -89,11 +107,21 @@ class Function:
 
 
 def _compute_value(shared: Array, cases: Array, *, function: Function) -> tuple[Array, Array]:
-    family, per_case, wanted = function.family, function.per_case, function.wanted
-    variables = tuple(range(family.graph.visible)) if EVIDENCE in wanted else ()
-    tables = per_case * (CASE_TABLES in wanted) + function.shared_tables * (SHARED_TABLES in wanted)
-    spec = Spec(Query("beliefs", variables, tables), per_case, cases.dtype.name)
-    return family.traced(spec).tiled(shared, cases, Tile.posteriors)
+    return function.traced(cases.dtype.name).tiled(shared, cases, Tile.posteriors)
+
+
+def _compute_pullback(shared: Array, cases: Array, weights: Array, *, function: Function) -> Any:
+    traced = function.traced(cases.dtype.name)
+    _, by_tile = traced.tiled(shared, cases, lambda tile: tile.posteriors(tile.own(weights)))
+    return [by_tile.sum(axis=1)]
+
+
+def _plain_pullback(shared: Array, cases: Array, weights: Array, *, function: Function) -> Any:
+    return [jnp.matmul(function(shared, cases)[1], weights, precision="highest")]
+
+
+def _plain_slope(shared: Array, cases: Array, change: Array, *, function: Function) -> Any:
+    return [jnp.matmul(change, function(shared, cases)[1], precision="highest")]
 
 
 def _compute_assignment(
@@ -106,7 +134,7 @@ def _compute_assignment(
 
     def each(tile: Tile) -> tuple[Array, Array]:
         log_z, logs = tile.in_logs()
-        own = [take(u.T, (tile.start + jnp.arange(len(log_z))) % u.shape[1]).T for u in uniforms]
+        own = map(tile.own, uniforms)
         return log_z, trace_back(script, logs, jnp.arange(len(logs)), variables, *own)
 
     log_z, states = traced.tiled(shared, cases, each)
@@ -132,6 +160,10 @@ def _value_jvp(
     changes = [(change, parts) for change, parts in changes if not isinstance(change, ad.Zero)]
     needed = [*function.wanted, *(part for _, parts in changes for part in parts)]
     wider = replace(function, wanted=range(min(needed), max(needed) + 1))
+    if not function.wanted and isinstance(d_cases, ad.Zero) and wider.is_bulky(cases.shape[1]):
+        log_z, nothing = function(shared, cases)
+        (d_log_z,) = _slope.bind(shared, cases, d_shared, function=wider)
+        return [log_z, nothing], [d_log_z, jnp.zeros_like(nothing)]
     log_z, gradient = wider(shared, cases)
     d_log_z = jnp.zeros_like(log_z)
     for change, parts in changes:
@@ -234,6 +266,33 @@ def _primitive(name: str, compute: Callable[..., Any], shapes: Callable[..., Any
     return primitive
 
 
+def _transformed_as(primitive: Primitive, plain: Callable[..., Any], transpose: Primitive) -> None:
+    """Give a primitive, linear in its last argument, the rules of a plain function equal to it."""
+
+    def jvp(primals: Sequence[Array], tangents: Sequence[Any], *, function: Function) -> Any:
+        moved = {at: each for at, each in enumerate(tangents) if not isinstance(each, ad.Zero)}
+
+        def of_moved(values: dict[int, Array]) -> Any:
+            return plain(*(values.get(at, x) for at, x in enumerate(primals)), function=function)
+
+        return jax.jvp(of_moved, ({at: primals[at] for at in moved},), (moved,))
+
+    def batch(
+        _: Any, arguments: Sequence[Array], axes: Sequence[Any], *, function: Function
+    ) -> Any:
+        if all(axis is None for axis in axes):
+            return primitive.bind(*arguments, function=function), [None]
+        return jax.vmap(partial(plain, function=function), tuple(axes))(*arguments), [0]
+
+    def transposed(cotangents: Sequence[Any], *arguments: Any, function: Function) -> list[Any]:
+        cotangent = ad.instantiate_zeros(cotangents[0])
+        return [None, None, *transpose.bind(*arguments[:2], cotangent, function=function)]
+
+    ad.primitive_jvps[primitive] = jvp
+    ad.primitive_transposes[primitive] = transposed
+    batching.fancy_primitive_batchers[primitive] = batch
+
+
 def _value_shapes(_: ShapedArray, cases: ShapedArray, *, function: Function) -> list[ShapedArray]:
     count = cases.shape[1]
     shapes = (count,), (function.size(function.wanted), count)
@@ -247,6 +306,12 @@ def _assignment_shapes(_: ShapedArray, cases: ShapedArray, *__: Any, function: F
 _value = _primitive("tensorjt_log_partition", _compute_value, _value_shapes)
 _curvature = _primitive("tensorjt_curvature", _compute_curvature, lambda _, x, *__, function: [x])
 _assignment = _primitive("tensorjt_assignment", _compute_assignment, _assignment_shapes)
+_slope = _primitive(
+    "tensorjt_slope", _plain_slope, lambda _, x, __, function: [ShapedArray(x.shape[1:], x.dtype)]
+)
+_pullback = _primitive("tensorjt_pullback", _compute_pullback, lambda x, *_, function: [x])
+_transformed_as(_slope, _plain_slope, _pullback)
+_transformed_as(_pullback, _plain_pullback, _slope)
 ad.primitive_jvps[_value] = _value_jvp
 ad.primitive_jvps[_curvature] = _curvature_jvp
 ad.primitive_transposes[_curvature] = _curvature_transpose

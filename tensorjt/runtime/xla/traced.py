@@ -119,7 +119,7 @@ class Traced:
     def tiled(
         self, shared: Array, cases: Array, each: Callable[["Tile"], tuple[Array, Array]]
     ) -> tuple[Array, Array]:
-        """ln Z, and the columns that `each` makes of every tile's outputs."""
+        """ln Z, and the columns that `each` makes of every tile: one for each case, or just one."""
         count, dtype = cases.shape[1], cases.dtype
         lanes, width = layout(self.circuit, dtype.itemsize, min(max(count, 1), self._most_lanes))
         if width not in self._bytecodes:
@@ -142,14 +142,14 @@ class Traced:
         def step(index: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
             buffer, *parts = compute(index, state[0])
             wholes = zip(state[1:], parts, strict=True)
-            return buffer, *(store(w, p, index * lanes, axis=p.ndim - 1) for w, p in wholes)
+            return buffer, *(store(w, p, index * p.shape[-1], axis=p.ndim - 1) for w, p in wholes)
 
         buffer = jnp.zeros((bytecode.rows, lanes), dtype)
         if tiles == 1:
             _, log_z, columns = compute(0, buffer)
         else:
             _, *shapes = jax.eval_shape(compute, 0, buffer)
-            blanks = (jnp.zeros((*s.shape[:-1], tiles * lanes), s.dtype) for s in shapes)
+            blanks = (jnp.zeros((*s.shape[:-1], tiles * s.shape[-1]), s.dtype) for s in shapes)
             _, log_z, columns = lax.fori_loop(0, tiles, step, (buffer, *blanks))
         return log_z[:count], columns[:, :count]
 
@@ -175,6 +175,11 @@ class Tile:
         checks = len(self.bytecode.circuit.program.checks)
         return buffer, results[:checks], results[checks:]
 
+    def own(self, by_case: Array) -> Array:
+        """This tile's part of an array with cases on its last axis, and zeros past their end."""
+        lanes = self.start + jnp.arange(self.buffer.shape[1])
+        return jnp.take(by_case, lanes, axis=-1, mode="fill", fill_value=0)
+
     def in_logs(self) -> tuple[Array, Array]:
         """ln Z and the logarithms of the outputs, in float64.
 
@@ -183,18 +188,26 @@ class Tile:
         _, checks, outputs = self._run(Log(jnp), jnp.zeros(self.buffer.shape, np.float64))
         return (checks[0] + checks[2:].sum(axis=0)).astype(self.buffer.dtype), outputs
 
-    def posteriors(self) -> tuple[Array, Array]:
-        """ln Z and the outputs: from plain potentials, or redone in log-space if in doubt."""
+    def posteriors(self, weights: Array | None = None) -> tuple[Array, Array]:
+        """ln Z and the outputs, or their sum with `weights` as one column.
+
+        They are from plain potentials, or redone in log-space if in doubt.
+        """
         semiring = _SmoothLinear(jnp)
         self.buffer, checks, outputs = self._run(semiring, self.buffer)
         log_floor = self.bytecode.circuit.program.log_floor
 
+        def kept(values: Array) -> Array:
+            if weights is None:
+                return values
+            return jnp.matmul(values, weights, precision="highest")[:, None]
+
         def as_computed() -> tuple[Array, Array]:
-            return jnp.log(checks[0]) + jnp.log(checks[2:]).sum(axis=0), outputs
+            return jnp.log(checks[0]) + jnp.log(checks[2:]).sum(axis=0), kept(outputs)
 
         def redone() -> tuple[Array, Array]:
             log_z, logs = self.in_logs()
-            return log_z, jnp.where(log_z == -np.inf, 0, jnp.exp(logs)).astype(log_z.dtype)
+            return log_z, kept(jnp.where(log_z == -np.inf, 0, jnp.exp(logs)).astype(log_z.dtype))
 
         is_sure = trusted(checks[0], checks[1], log_floor).all()
         result: tuple[Array, Array] = lax.cond(is_sure, as_computed, redone)
