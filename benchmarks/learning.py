@@ -3,6 +3,7 @@
 Run as `python -m benchmarks.learning [NETWORK]... [--only em|gradients|crf]`.
 """
 
+import math
 import os
 import tempfile
 from itertools import pairwise
@@ -53,7 +54,7 @@ def peer_run(path, codes):
         file.write_text("".join(",".join(row) + "\n" for row in [net.variables, *cells]))
         learner = pyagrum.BNLearner(str(file), start, ["?"])
     learner.setNumberOfThreads(1)
-    learner.useSmoothingPrior(1e-9)  # It refuses a row of a table that has no counts.
+    learner.useSmoothingPrior(1e-100)  # It refuses a row of a table that has no counts.
     learner.useEMWithDiffCriterion(1e-300, 0.0)
 
     def run(iterations):
@@ -62,7 +63,17 @@ def peer_run(path, codes):
 
     seconds = iteration_seconds(run, 2)
     assert learned[3][1] - learned[1][1] == 2, "pyAgrum stopped early"
-    return len(codes) / seconds, tjt.from_pyagrum(learned[1][0])
+    return len(codes) / seconds, with_zeros_of(start, learned[1][0])
+
+
+def with_zeros_of(start, learned):
+    """pyAgrum makes a row with no counts uniform, where EM should keep its zeros."""
+    for name in start.names():
+        table = learned.cpt(name)
+        allowed = start.cpt(name).reorganize(list(table.names)).toarray() > 0
+        table[:] = table.toarray() * allowed
+        table.normalizeAsCPT()
+    return tjt.from_pyagrum(learned)
 
 
 def em(names):
@@ -116,8 +127,9 @@ def milliseconds(function, arguments):
     def call():
         jax.block_until_ready(function(*arguments))
 
-    call()
-    return 1e3 * min(common.seconds(call) for _ in range(20))
+    call()  # Compiles.
+    repeats = min(20, math.ceil(5 / common.seconds(call)))
+    return 1e3 * min(common.seconds(call) for _ in range(repeats))
 
 
 def gradients(names):
