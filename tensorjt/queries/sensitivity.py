@@ -14,24 +14,31 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.errors import EvidenceError
+from tensorjt.lowering.semirings import Log
 from tensorjt.model import NoisyMax
 from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats, log
+from tensorjt.plan.program import Op
 from tensorjt.plan.tables import CONSTANTS, Ints
 from tensorjt.queries.core import Core
 from tensorjt.queries.variants import copies, evidence_entries, pieces
 from tensorjt.results.sensitivities import Parameter, Sensitivities
+from tensorjt.runtime.machine import cores, for_each
 from tensorjt.runtime.readers import log_slopes
 
+_LOG = Log(np)
+_CACHED_ENTRIES = 2**15
 _ROUNDING = 16 * np.finfo(float).eps
 """The error of a logarithm that comes out of the passes, relative to its size."""
 
 
 class _Rows(NamedTuple):
-    """All the rows of one length, on axes (rows, states)."""
+    """All the rows of one length, on axes (states, rows)."""
 
     positions: Ints
     logs: Floats
+    rest: Floats
+    """For each entry, the log-sum of the others in its row."""
 
 
 def sensitivities(
@@ -56,15 +63,11 @@ def sensitivities(
         cases = np.arange(piece.start, piece.stop)
         log_weights, slopes = _with_and_without(core, target, log_masks, batch, cases)
         log_z[piece] = np.logaddexp(*log_weights)
-        total = np.where(log_z[piece] > -np.inf, log_z[piece], 0)
+        total = _LOG.finite(log_z[piece])
         probability[piece] = np.exp(log_weights[0] - total)
-        slopes += (log_weights[::-1] - 2 * total)[..., None]
-        yes, no = slopes
-        rest_yes, rest_no = _rest_of_rows(slopes, rows)
-        gain, loss = np.logaddexp(yes, rest_no), np.logaddexp(no, rest_yes)
-        derivatives[piece] = _difference(gain, loss, total[:, None])
+        _combine(slopes, log_weights, total, rows, derivatives[piece])
     for group in rows:
-        if group.positions.shape[1] == 1:  # The only entry of a row cannot move.
+        if len(group.positions) == 1:  # The only entry of a row cannot move.
             derivatives[:, group.positions] = 0
     derivatives[log_z == -np.inf] = probability[log_z == -np.inf] = np.nan
     event, parameters = f"{name}={labels[code]}", dict(_parameters(core))
@@ -83,13 +86,29 @@ def _with_and_without(
     return log_z.reshape(2, len(cases)), slopes.reshape(2, len(cases), slopes.shape[1])
 
 
+def _combine(
+    slopes: Floats, log_weights: Floats, log_z: Floats, rows: list[_Rows], derivatives: Floats
+) -> None:
+    """Fill in the derivatives, for a few cases at a time so that they stay in the cache."""
+    step = max(_CACHED_ENTRIES // max(slopes.shape[-1], 1), 1)
+    scales = (log_weights[::-1] - 2 * log_z)[..., None]
+
+    def fill(start: int) -> None:
+        cases = slice(start, start + step)
+        scaled = np.add(slopes[:, cases], scales[:, cases], order="C")
+        gain, loss = _LOG.pair(Op.ADD, scaled, _rest_of_rows(scaled, rows)[::-1])
+        derivatives[cases] = _difference(gain, loss, log_z[cases, None])
+
+    for_each(fill, range(0, len(log_z), step), cores())
+
+
 def _rows_by_length(core: Core) -> list[_Rows]:
     logs = core.tables.logs[CONSTANTS:]
     groups = defaultdict(list)
     for table in core.by_table(np.arange(len(logs), dtype=float)).values():
         groups[table.shape[-1]].append(table.reshape(-1, table.shape[-1]))
-    positions = (np.concatenate(tables).astype(int) for tables in groups.values())
-    return [_Rows(each, logs[each]) for each in positions]
+    positions = (np.concatenate(tables).T.astype(int, order="C") for tables in groups.values())
+    return [_Rows(each, logs[each], _sums_of_others(logs[each])) for each in positions]
 
 
 def _rest_of_rows(slopes: Floats, rows: list[_Rows]) -> Floats:
@@ -98,26 +117,29 @@ def _rest_of_rows(slopes: Floats, rows: list[_Rows]) -> Floats:
     They give in proportion to their values, or equally where they are all zero.
     """
     means = np.full_like(slopes, -np.inf)
-    for positions, logs in rows:
-        if (others := positions.shape[1] - 1) == 0:
+    for positions, logs, rest in rows:
+        if (others := len(positions) - 1) == 0:
             continue
-        own, rest = slopes[..., positions], _sums_of_others(logs)
-        is_certain = rest == -np.inf
-        mean = _sums_of_others(own + logs) - np.where(is_certain, 0, rest)
-        certain = is_certain.any(axis=1)
-        evenly = _sums_of_others(own[..., certain, :]) - np.log(others)
-        mean[..., is_certain] = evenly[..., is_certain[certain]]
+        own, is_certain = slopes.take(positions, axis=-1), rest == -np.inf
+        mean = _sums_of_others(own + logs) - _LOG.finite(rest)
+        if (certain := is_certain.any(axis=0)).any():
+            evenly = _sums_of_others(own.compress(certain, axis=-1)) - np.log(others)
+            mean[..., is_certain] = evenly[..., is_certain[:, certain]]
         means[..., positions] = mean
     return means
 
 
 def _sums_of_others(logs: Floats) -> Floats:
-    """The log-sum of the last axis without each entry. Taking it from the total would cancel."""
-    sums = np.full_like(logs, -np.inf)
-    sums[..., 1:] = np.logaddexp.accumulate(logs[..., :-1], axis=-1)
-    after = np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1]
-    sums[..., :-1] = np.logaddexp(sums[..., :-1], after)
-    return sums
+    """The log-sum of each row without each entry, on axes (..., states, rows).
+
+    Taking an entry from the total cancels only if it is more than half of that.
+    """
+    peak = _LOG.finite(logs.max(axis=-2, keepdims=True))
+    shares = np.exp(logs - peak)
+    others = shares.sum(axis=-2, keepdims=True) - shares
+    is_most = shares > others
+    without_most = _LOG.total(Op.SUM, np.where(is_most, -np.inf, logs), (-2,))
+    return np.where(is_most, without_most[..., None, :], _LOG.unshift(others, peak))
 
 
 def _difference(gain: Floats, loss: Floats, log_z: Floats) -> Floats:
