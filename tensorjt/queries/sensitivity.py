@@ -139,7 +139,8 @@ def _sums_of_others(logs: Floats) -> Floats:
     others = shares.sum(axis=-2, keepdims=True) - shares
     is_most = shares > others
     without_most = _LOG.total(Op.SUM, np.where(is_most, -np.inf, logs), (-2,))
-    return np.where(is_most, without_most[..., None, :], _LOG.unshift(others, peak))
+    sums: Floats = np.where(is_most, without_most[..., None, :], _LOG.unshift(others, peak))
+    return sums
 
 
 def _difference(gain: Floats, loss: Floats, log_z: Floats) -> Floats:
