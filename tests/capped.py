@@ -32,5 +32,5 @@ def assert_refused(folder, setup, files, memory=2**29):
     command = [sys.executable, "-c", program, *(folder / name for name in files)]
     output = subprocess.check_output(command, text=True, timeout=180)
     for line, (name, (_, cause)) in zip(output.splitlines(), files.items(), strict=True):
-        assert name in line
-        assert cause in line
+        assert name in line, line
+        assert cause in line, line

@@ -32,7 +32,8 @@ def test_text(tmp_path):
     files = {
         "line.csv.gz": (_gzipped(b"smoke\n", b"x"), "the limit for a row"),
         "blank.csv.gz": (_gzipped(b"smoke,id\n", b"\n"), "the limit for gzip"),
-        "rows.csv.gz": (_gzipped(b"smoke,id\n", b"yes,123\n"), "the limit for gzip"),
+        # It is past two limits. How far this Python's gzip reads ahead decides which comes first.
+        "rows.csv.gz": (_gzipped(b"smoke,id\n", b"yes,123\n"), "unpacks to more than"),
         "cut.csv.gz": (gzip.compress(b"smoke\nno\n")[:-9], "cut short"),
         "cut.csv": ("id,smoke\n1,no\n2", "line 3: the header has 2 cells"),
         "wide.csv": ("smoke" + "," * 10**6 + "\n", "columns; the limit is"),
