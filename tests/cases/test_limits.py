@@ -15,10 +15,12 @@ from tests.capped import assert_refused
 READER = """
 import pyarrow, pyarrow.compute, pyarrow.csv, pyarrow.parquet, python_calamine
 from tensorjt.cases import Encoder
-from tensorjt.cases.files import limits
 pyarrow.set_cpu_count(2)  # Each thread's stack counts against the cap.
-limits.MAX_HELD_BYTES //= 16
 read = Encoder({"smoke": ("no", "yes")}).encode
+"""
+HOLDING_LESS = """
+from tensorjt.cases.files import limits
+limits.MAX_HELD_BYTES //= 16
 """
 MEMORY = 2**31
 
@@ -32,8 +34,7 @@ def test_text(tmp_path):
     files = {
         "line.csv.gz": (_gzipped(b"smoke\n", b"x"), "the limit for a row"),
         "blank.csv.gz": (_gzipped(b"smoke,id\n", b"\n"), "the limit for gzip"),
-        # It is past two limits. How far this Python's gzip reads ahead decides which comes first.
-        "rows.csv.gz": (_gzipped(b"smoke,id\n", b"yes,123\n"), "unpacks to more than"),
+        "rows.csv.gz": (_gzipped(b"smoke,id\n", b"yes,123\n"), "the limit for gzip"),
         "cut.csv.gz": (gzip.compress(b"smoke\nno\n")[:-9], "cut short"),
         "cut.csv": ("id,smoke\n1,no\n2", "line 3: the header has 2 cells"),
         "wide.csv": ("smoke" + "," * 10**6 + "\n", "columns; the limit is"),
@@ -68,7 +69,7 @@ def test_parquet(tmp_path):
         "bytes.parquet": (plain.replace(b"yes", b"y\xffs"), "damaged"),
         "checksum.parquet": (summed.replace(b"first", b"fixst"), "damaged"),
     }
-    assert_refused(tmp_path, READER, files, MEMORY)
+    assert_refused(tmp_path, READER + HOLDING_LESS, files, MEMORY)
 
 
 def _workbook(*cells):
