@@ -3,6 +3,8 @@
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,12 @@ def test_page(page):
     for block in BLOCK.findall(text_of(page)):
         exec(compile(block, str(page), "exec"), namespace)
     assert "tjt" in namespace
+
+
+def test_the_readme_needs_no_pandas():
+    hidden = "import sys; sys.modules['pandas'] = None\n"
+    code = "".join(BLOCK.findall(text_of(ROOT / "README.md")))
+    subprocess.run([sys.executable, "-c", hidden + code], check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
