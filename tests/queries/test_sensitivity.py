@@ -164,11 +164,14 @@ def test_evidence_too_unlikely_for_a_float():
     assert_allclose(result["x0"], [[25, -25], [-12.5, 12.5]], rtol=1e-9)
 
 
-def test_many_cases_in_pieces(monkeypatch):
+@pytest.mark.parametrize(
+    ("limit", "entries"), [("variants._PIECE_ENTRIES", 700), ("sensitivity._CACHED_ENTRIES", 1)]
+)
+def test_many_cases_in_pieces(limit, entries, monkeypatch):
     jt = tjt.compile(tjt.example())
     cases = [{"fever": "high"}, {"flu": "no"}, {"flu": tjt.Likelihood([1, 5]), "xray": "shadow"}]
     alone = [jt.sensitivity("flu", "yes", case) for case in cases]
-    monkeypatch.setattr("tensorjt.queries.variants._PIECE_ENTRIES", 700)
+    monkeypatch.setattr(f"tensorjt.queries.{limit}", entries)
     together = jt.sensitivity("flu", "yes", cases)
     for name in together:
         assert_allclose(together[name], [each[name] for each in alone], atol=1e-12)
