@@ -28,7 +28,7 @@ def bandwidth():
 def bytes_per_case(jt, codes):
     """The least traffic: each packed row written and read, and each dense step's tensors."""
     query = Query(variables=tuple(range(len(jt.targets))))
-    route, _ = jt.core.engine.choose(query, jt.encoder.encode(tjt.Codes(codes)), jt.core.tables)
+    route, _ = jt.core.planner.choose(query, jt.encoder.encode(tjt.Codes(codes)), jt.core.tables)
     circuit = route.circuit
     dense = sum(step.form.entries for step in circuit.crown.steps)
     return (2 * len(circuit.counts) + dense) * np.dtype(jt.core.options.dtype).itemsize

@@ -31,5 +31,5 @@ class Shipped:
 @lru_cache(_KEPT_NETWORKS)
 def _opened(pickled: bytes) -> CompiledNetwork:
     jt: CompiledNetwork = pickle.loads(pickled)
-    jt.core.lean.engine  # noqa: B018  A cached property is not safe from two threads at once.
+    jt.core.lean.planner  # noqa: B018  A cached property is not safe from two threads at once.
     return jt

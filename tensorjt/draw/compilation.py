@@ -35,7 +35,7 @@ def triangulated_graph(jt: CompiledNetwork) -> Picture:
 
 def junction_tree(jt: CompiledNetwork) -> Picture:
     """The cliques of `jt.tree`, darker for a larger table, with a separator on each edge."""
-    plan = _core(jt).engine.plan
+    plan = _core(jt).planner.plan
     sizes = list(map(plan.size, plan.tree.cliques))
     least = math.log2(min(sizes))
     doublings_per_shade = max(1, (math.log2(max(sizes)) - least) / (_SHADES - 1))
@@ -65,7 +65,7 @@ def _undirected(core: Core, is_filled: bool) -> Picture:
     edges = {(a, b) for a in range(count) for b in moral[a] if a < b}
     arcs = {(min(v, scope[-1]), max(v, scope[-1])) for scope in scopes for v in scope[:-1]}
     marriages = edges - arcs if core.graph.directed else set()
-    fill = fill_edges(moral, core.engine.plan.tree.cliques) if is_filled else set()
+    fill = fill_edges(moral, core.planner.plan.tree.cliques) if is_filled else set()
     legend = [small(counted(len(marriages), "moral edge"), style.BLUE)] * bool(marriages)
     legend += [small(counted(len(fill), "fill-in edge") + ", dashed", style.ORANGE)] * is_filled
     headings = authored.headings(core.model, core.model.variables)

@@ -16,7 +16,7 @@ import optax
 
 from tensorjt.errors import OptionError
 from tensorjt.model.tables import Floats
-from tensorjt.runtime.forking import require_jax
+from tensorjt.system.forking import require_jax
 
 Loss = Callable[[Floats], tuple[float, Floats]]
 

@@ -56,9 +56,9 @@ class Calibration:
 
 def calibrate(core: Core, tree: JunctionTree[str], batch: Batch) -> tuple[Floats, Calibration]:
     """ln Z, and the calibration of the general tree."""
-    cards, numbered = core.graph.cards, core.engine.plan.tree
+    cards, numbered = core.graph.cards, core.planner.plan.tree
     with core.naming_variables():
-        program = core.engine.calibration.program
+        program = core.planner.calibration.program
     log_z, flat = core.posteriors(Query("calibration"), batch, program.result_size)
     windows = (output.window for output in program.outputs)
 

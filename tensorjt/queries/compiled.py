@@ -26,8 +26,11 @@ from tensorjt.queries.core import Core, Names, whole_number
 from tensorjt.queries.diagnosis import contributions, entropies, mutual_information
 from tensorjt.queries.frontiers import Frontiers
 from tensorjt.queries.jeffrey import with_likelihoods
+from tensorjt.queries.maxima import most_probable
 from tensorjt.queries.parameters import named_tables, with_tables
+from tensorjt.queries.posteriors import expected_counts
 from tensorjt.queries.report import MessagePlan, summary
+from tensorjt.queries.sampling import sample
 from tensorjt.queries.sensitivity import sensitivities
 from tensorjt.results import (
     Contributions,
@@ -42,13 +45,10 @@ from tensorjt.results import (
 )
 from tensorjt.results.display import Grid
 from tensorjt.runtime.log_weights import LogWeights
-from tensorjt.runtime.maxima import most_probable
 from tensorjt.runtime.options import Options, byte_count, float_name, one_of
-from tensorjt.runtime.readers import expected_counts
-from tensorjt.runtime.sampling import sample
 
 if TYPE_CHECKING:
-    from tensorjt.queries.jax_functions import JaxFunctions
+    from tensorjt.queries.jax.functions import JaxFunctions
 
 
 def compile(
@@ -135,7 +135,7 @@ class CompiledNetwork:
     @cached_property
     def tree(self) -> JunctionTree[str]:
         """The junction tree of the whole network."""
-        tree, names = self.core.lean.engine.plan.tree, self.core.names
+        tree, names = self.core.lean.planner.plan.tree, self.core.names
         return JunctionTree(tuple(tuple(names[v] for v in c) for c in tree.cliques), tree.edges)
 
     @cached_property
@@ -152,7 +152,7 @@ class CompiledNetwork:
                 "weights. Pass such evidence to the query itself."
             )
         if "jax" in sys.modules:  # It registers Codes, so that a caller's jit can take them.
-            import_module("tensorjt.queries.jax_inputs")
+            import_module("tensorjt.queries.jax.inputs")
         return Codes(batch.codes[0] if batch.single else batch.codes)
 
     def _batch(self, evidence: Evidence, reading: ReadOptions) -> Batch:
@@ -238,7 +238,7 @@ class CompiledNetwork:
             scores, codes = LogWeights(0, found[0]), found[1]
         else:
             with core.naming_variables():
-                scores, codes = most_probable(core.engine, core.tables, variables, batch, k)
+                scores, codes = most_probable(core.planner, core.tables, variables, batch, k)
         core.check_possible(scores.rest[0], batch)
         states = core.states(variables)
         return [
@@ -260,7 +260,7 @@ class CompiledNetwork:
             seed = whole_number("seed", seed, 0)
         core.check_result(n * len(batch) * core.graph.visible, 1)
         with core.naming_variables():
-            log_z, codes = sample(core.engine, core.tables, batch, n, np.random.default_rng(seed))
+            log_z, codes = sample(core.planner, core.tables, batch, n, np.random.default_rng(seed))
         core.check_possible(log_z, batch)
         return Samples(self.model.variables, codes.transpose(1, 2, 0), batch)
 
@@ -330,7 +330,7 @@ class CompiledNetwork:
         core, batch = self.core, self._batch(evidence, reading)
         given = case_weights(weights, batch)
         with core.naming_variables():
-            log_z, counts = expected_counts(core.engine, core.tables, batch, given)
+            log_z, counts = expected_counts(core.planner, core.tables, batch, given)
         return core.by_table(counts), log_z
 
     @property
@@ -342,7 +342,7 @@ class CompiledNetwork:
     @cached_property
     def jax(self) -> "JaxFunctions":
         """The queries as pure, differentiable functions of `params`."""
-        from tensorjt.queries.jax_functions import JaxFunctions
+        from tensorjt.queries.jax.functions import JaxFunctions
 
         return JaxFunctions(self.core, self._marginals.variables)
 
@@ -353,7 +353,7 @@ class CompiledNetwork:
 
         It keeps the zeros and the `frozen` tables, and normalises the rows of each CPT.
         """
-        from tensorjt.queries.jax_functions import trainable
+        from tensorjt.queries.jax.functions import trainable
 
         return trainable(self.core, frozen)
 
@@ -361,7 +361,7 @@ class CompiledNetwork:
         """The same plans with some or all of the tables replaced."""
         core = self.core
         model = with_tables(core, params)
-        return CompiledNetwork(Core(model, core.options, core.engine), self._marginals.variables)
+        return CompiledNetwork(Core(model, core.options, core.planner), self._marginals.variables)
 
     def __str__(self) -> str:
         rows = summary(self.core.lean, self._marginals)

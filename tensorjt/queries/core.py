@@ -1,4 +1,4 @@
-"""What every query starts from: a network, its engine, and the checks that all share."""
+"""What every query starts from: a network, its planner, and the checks that all share."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -26,12 +26,12 @@ from tensorjt.model.tables import Floats
 from tensorjt.plan.limits import DoesNotFitError, magnitude
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import CONSTANTS, Tables
+from tensorjt.queries.posteriors import posteriors
 from tensorjt.results.overview import listed
-from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.log_weights import LogWeights
-from tensorjt.runtime.machine import free_memory
 from tensorjt.runtime.options import Options
-from tensorjt.runtime.readers import posteriors
+from tensorjt.runtime.planner import Planner
+from tensorjt.system.machine import free_memory
 
 Names = str | Iterable[str]
 
@@ -39,7 +39,7 @@ Names = str | Iterable[str]
 class Core:
     """A network in integers, with the way back to its names."""
 
-    def __init__(self, model: Network, options: Options, related: Engine | None = None) -> None:
+    def __init__(self, model: Network, options: Options, related: Planner | None = None) -> None:
         self.model, self.options, self._related = model, options, related
         self.encoder = Encoder(model.variables)
         self.graph = model.factor_graph
@@ -53,14 +53,14 @@ class Core:
         return Tables(self.graph)
 
     @cached_property
-    def engine(self) -> Engine:
+    def planner(self) -> Planner:
         """The plans. Those of a related network serve, unless they skip a zero that is gone."""
         related = self._related
         if related is None:
-            return Engine(self.tables, self.options)
+            return Planner(self.tables, self.options)
         if (self.tables.possible <= related.tables.possible).all():
             return related
-        return Engine(self.tables, self.options, related.known_plan)
+        return Planner(self.tables, self.options, related.known_plan)
 
     @property
     def lean(self) -> "Core":
@@ -115,7 +115,7 @@ class Core:
         """ln Z, and `size` probabilities for each case."""
         self.check_result(len(batch) * size, np.dtype(self.options.dtype).itemsize)
         with self.naming_variables():
-            return posteriors(self.lean.engine, self.lean.tables, query, batch, size)
+            return posteriors(self.lean.planner, self.lean.tables, query, batch, size)
 
     def log_weights(self, batch: Batch) -> LogWeights:
         """ln Z for each case, in the form that ratios need."""

@@ -42,7 +42,7 @@ class MessagePlan(Sequence[Message]):
     @classmethod
     def of(cls, core: Core) -> "MessagePlan":
         """Name the operands of the general plan's einsums."""
-        plan, names = core.engine.plan, core.names
+        plan, names = core.planner.plan, core.names
         table_names = core.graph.table_names
         labels = {}
         for node, (scope, table, *_) in enumerate(general_problem(core.tables).leaves):
@@ -89,7 +89,7 @@ class MessagePlan(Sequence[Message]):
 
 def summary(core: Core, query: Query) -> list[tuple[str, str]]:
     """Labelled figures for one case of `query` on the general plan."""
-    plan, options = core.engine.plan, core.options
+    plan, options = core.planner.plan, core.options
     problem, cliques = general_problem(core.tables), plan.tree.cliques
     program = schedule(problem, Contraction.of(plan), query, options.dtype, options.architecture)
     widest = max(cliques, key=plan.size)

@@ -21,10 +21,10 @@ from tensorjt.model.tables import Floats, log
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import CONSTANTS, Ints
 from tensorjt.queries.core import Core
+from tensorjt.queries.posteriors import log_slopes
 from tensorjt.queries.variants import copies, evidence_entries, pieces
 from tensorjt.results.sensitivities import Parameter, Sensitivities
-from tensorjt.runtime.machine import cores, for_each
-from tensorjt.runtime.readers import log_slopes
+from tensorjt.system.machine import cores, for_each
 
 _LOG = Log(np)
 _CACHED_ENTRIES = 2**15
@@ -86,9 +86,9 @@ def _with_and_without(
     masks = both.log_likelihoods.get(target, 0) + np.repeat(log_masks, len(cases), axis=0)
     both = replace(both, log_likelihoods={**both.log_likelihoods, target: masks})
     with core.naming_variables():
-        log_z, slopes = log_slopes(core.engine, core.tables, both, core.tables.log_scale)
+        log_z, slopes = log_slopes(core.planner, core.tables, both, core.tables.log_scale)
         if (log_z := log_z.in_rows(2)).varies:
-            _, slopes = log_slopes(core.engine, core.tables, both, np.tile(log_z.scale, 2))
+            _, slopes = log_slopes(core.planner, core.tables, both, np.tile(log_z.scale, 2))
             if core.graph.directed and slopes.max() > _STEEPEST:
                 raise EvidenceError(
                     "The evidence rests on a table entry whose logarithm is about "

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from tensorjt.errors import TooLargeError
+from tensorjt.execute.runner import Runner
 from tensorjt.graph import eliminate, moralise
 from tensorjt.plan.contraction import Contraction, contraction, kept_variables, packed_seconds
 from tensorjt.plan.cost import ENTRY
@@ -15,7 +16,6 @@ from tensorjt.plan.search import Search
 from tensorjt.plan.tables import Tables
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.route import Route
-from tensorjt.runtime.runner import Runner
 
 TUNED_FOR = 100_000
 """The cases that a tuned plan is searched for. It is searched once, so no later call waits."""

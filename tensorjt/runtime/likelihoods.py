@@ -3,11 +3,11 @@
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.execute.runner import Runner
 from tensorjt.lowering.semirings import Array, Log
 from tensorjt.model.tables import Floats
 from tensorjt.plan.fixed_point import Fixed, to_fixed
 from tensorjt.plan.tables import Ints, Tables, may_overflow
-from tensorjt.runtime.runner import Runner
 
 Rows = slice | Ints
 

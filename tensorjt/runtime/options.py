@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 
 from tensorjt.errors import OptionError
 from tensorjt.graph import Scope
-from tensorjt.runtime.forking import can_use_jax
-from tensorjt.runtime.machine import free_memory
+from tensorjt.system.forking import can_use_jax
+from tensorjt.system.machine import free_memory
 
 MAX_EFFORT = 100
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)

@@ -16,6 +16,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tensorjt.execute.numpy_runners import DenseRunner, PackedRunner
+from tensorjt.execute.recomputing import RecomputingRunner
+from tensorjt.execute.runner import Inputs, Runner, Wiring
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.exact import Exact
 from tensorjt.lowering.semirings import Linear, Log, Semiring
@@ -27,13 +30,10 @@ from tensorjt.plan.query import Query
 from tensorjt.plan.schedules import schedule
 from tensorjt.plan.slicing import fitted, whole
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.numpy_runners import DenseRunner, PackedRunner
 from tensorjt.runtime.options import Options
-from tensorjt.runtime.recomputing import RecomputingRunner
-from tensorjt.runtime.runner import Inputs, Runner, Wiring
 
 if TYPE_CHECKING:
-    from tensorjt.runtime.xla.endings import Ending
+    from tensorjt.execute.xla.endings import Ending
 
 _FLOATS_PER_INTEGER = 16
 """The memory that an entry in fixed point takes, with that of its walk."""
@@ -57,7 +57,7 @@ def _is_on_host(options: Options) -> bool:
     has_plugin = any(map(find_spec, ("jax_plugins", "libtpu")))
     if options.usable_backend == "numpy" or not has_plugin:
         return True
-    from tensorjt.runtime.xla.layout import on_cpu
+    from tensorjt.execute.xla.layout import on_cpu
 
     return on_cpu()
 
@@ -172,8 +172,8 @@ class Route:
             return self._dense(dtype, semiring, budget)
         if name == "packed":
             return PackedRunner(self.circuit, dtype, semiring, budget)
-        from tensorjt.runtime.xla.runner import JitRunner
-        from tensorjt.runtime.xla.staged import StagedRunner
+        from tensorjt.execute.xla.runner import JitRunner
+        from tensorjt.execute.xla.staged import StagedRunner
 
         tables, single = self.problem.tables, name == "single"
         kind = StagedRunner if self.circuit.narrows and self.circuit.crown.steps else JitRunner
@@ -196,7 +196,7 @@ class Route:
         return self.query.kind == "maximum" and not self.query.ranked
 
     def _ending(self) -> "Ending":
-        from tensorjt.runtime.xla.endings import Decoding, Ending, ForWalk, Summing
+        from tensorjt.execute.xla.endings import Decoding, Ending, ForWalk, Summing
 
         query = self.query
         if self._decodes:

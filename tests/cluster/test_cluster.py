@@ -93,10 +93,10 @@ def test_other_kinds_of_learning_equal_the_local_ones(client, model, truth, opti
 
 def test_each_worker_makes_its_plans_once(client, frame):
     def count_engines():
-        from tensorjt.runtime.engine import Engine
+        from tensorjt.runtime.planner import Planner
 
         gc.collect()
-        return sum(type(x) is Engine and x.options.effort == 0.75 for x in gc.get_objects())
+        return sum(type(x) is Planner and x.options.effort == 0.75 for x in gc.get_objects())
 
     jt, parts = tjt.compile(sprinkler(), effort=0.75), dd.from_pandas(frame, npartitions=16)
     tjt.fit(jt, parts, scheduler=client, **STEPS)

@@ -81,8 +81,8 @@ def test_annealing_changes_no_answer(way, seed, annealed, monkeypatch):
 def test_effort_finds_a_smaller_tree_and_the_same_one_each_time():
     net = networks.grid(8)
     hasty, first, second = (tjt.compile(net, effort=effort) for effort in (0, 2, 2))
-    check_tree(first.core.engine.plan)
-    assert first.core.engine.plan.merges != hasty.core.engine.plan.merges
+    check_tree(first.core.planner.plan)
+    assert first.core.planner.plan.merges != hasty.core.planner.plan.merges
     assert (first.tree, str(first.plan)) == (second.tree, str(second.plan))
 
 
@@ -91,7 +91,7 @@ def test_every_order_gives_the_same_answers(order):
     net, rng = tangled_network(1), np.random.default_rng(0)
     jt, cases = tjt.compile(net, order=order), [random_evidence(net, rng) for _ in range(4)]
     check_marginals(jt.marginals(cases), [Oracle(net, case) for case in cases])
-    check_tree(jt.core.engine.plan)
+    check_tree(jt.core.planner.plan)
 
 
 def test_a_given_order_is_followed():

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorjt as tjt
-from tensorjt.runtime import maxima
+from tensorjt.queries import maxima
 from tests.engines import compiler, seeds
 from tests.oracle import Oracle, random_evidence, random_network, spread
 
@@ -173,7 +173,7 @@ def test_slices_change_no_answer(way, seed, monkeypatch):
     cases = [{name: "1"} for name in names] + [random_evidence(net, rng)]
     oracles = [Oracle(net, case) for case in cases]
     jt = compiler(way, monkeypatch)(net, max_memory="20kB")
-    route, _ = jt.core.engine.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)
+    route, _ = jt.core.planner.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)
     assert route.sliced
     check_marginals(jt.marginals(cases), oracles)
     check_explanations(jt.top_k(cases, k=3), oracles, names, 3)

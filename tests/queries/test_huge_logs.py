@@ -125,7 +125,7 @@ def test_slices_are_weighed_exactly(seed, monkeypatch):
     net, batch, oracles = setting(seed, [-1e30, 1e17])
     jt = tjt.compile(net, backend="numpy")
     check_every_query(jt, batch, oracles, 1e-9)
-    assert jt.core.engine.choose(jt._marginals, batch, jt.core.tables)[0].sliced
+    assert jt.core.planner.choose(jt._marginals, batch, jt.core.tables)[0].sliced
 
 
 def masked(size):

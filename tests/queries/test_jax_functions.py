@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 import tensorjt as tjt
-from tensorjt.runtime.xla.primitives import Function
+from tensorjt.queries.jax.primitives import Function
 from tests import networks
 from tests.oracle import Oracle, random_network
 
@@ -366,7 +366,7 @@ def test_the_caches_of_jax_keep_no_engine_alive():
     jax.jit(jax.hessian(jt.jax.log_partition))(jt.params)
     jax.grad(jt.jax.log_evidence)(jt.params, np.array([0, -1, -1, -1]))
     jax.vmap(jt.jax.sample, (None, 0))(jt.params, jax.random.split(jax.random.key(0)))
-    engine = weakref.ref(jt.core.engine)
+    engine = weakref.ref(jt.core.planner)
     del jt
     while gc.collect():  # Dropping one cache's entry can free the key of another's.
         pass

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tensorjt as tjt
 from tensorjt.plan.query import Query
-from tensorjt.runtime.readers import log_slopes
+from tensorjt.queries.posteriors import log_slopes
 from tests.engines import compiler, seeds
 from tests.networks import bernoulli, disconnected, grid, sprinkler, underflow
 from tests.oracle import Oracle, random_evidence, random_network
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::tensorjt.ImpossibleRowsWarning"
 def check_slopes(jt, cases):
     """Z is linear in a table, so its slopes are the weights of the network without that table."""
     net, core = jt.model, jt.core
-    log_z, flat = log_slopes(core.engine, core.tables, jt.encoder.encode(cases), 0)
+    log_z, flat = log_slopes(core.planner, core.tables, jt.encoder.encode(cases), 0)
     assert_allclose(log_z.values, [Oracle(net, case).log_z for case in cases], atol=1e-8)
     factors = [tjt.Factor(f.variables, log_table=f.log_table) for f in net.factors]
     for name, slopes in core.by_table(flat).items():
@@ -60,7 +60,7 @@ def test_sliced_slopes(is_tied):
     cases = [{"v0": tjt.Likelihood([3, 40])}, {"v3": "1"}]
     check_slopes(jt, cases)
     query = Query("slopes", tables=tuple(range(len(jt.params))))
-    assert jt.core.engine.choose(query, jt.encoder.encode(cases), jt.core.tables)[0].sliced
+    assert jt.core.planner.choose(query, jt.encoder.encode(cases), jt.core.tables)[0].sliced
 
 
 def moved(net, name, at, step):

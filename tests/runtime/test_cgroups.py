@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tensorjt.runtime import cgroups, machine
+from tensorjt.system import cgroups, machine
 
 UNLIMITED = 9223372036854771712
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tensorjt.runtime.distributions import Distributions
+from tensorjt.queries.distributions import Distributions
 
 
 @pytest.mark.parametrize("expected_draws", [0, 10**6], ids=["searched", "by bucket"])

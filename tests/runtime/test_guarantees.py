@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorjt as tjt
-from tensorjt.runtime import machine
-from tensorjt.runtime.xla.runner import JitRunner
+from tensorjt.execute.xla.runner import JitRunner
+from tensorjt.system import machine
 from tests import networks
 from tests.capped import in_new_process
 from tests.engines import compiler
@@ -202,7 +202,7 @@ def test_a_used_object_is_pickled_and_then_freed():
     copy = pickle.loads(pickle.dumps(jt))
     assert (copy.targets, copy.core.options) == (("R",), jt.core.options)
     assert_array_equal(copy.marginals({"W": 1})["R"], result["R"])
-    references = [weakref.ref(part) for part in (jt, jt.core, jt.core.engine)]
+    references = [weakref.ref(part) for part in (jt, jt.core, jt.core.planner)]
     del jt, result
     gc.collect()
     assert [reference() for reference in references] == [None] * 3

@@ -67,7 +67,7 @@ import jax
 jax.config.update("jax_num_cpu_devices", 4)
 import numpy as np
 import tensorjt as tjt
-from tensorjt.runtime.xla.staged import StagedRunner
+from tensorjt.execute.xla.staged import StagedRunner
 
 rng = np.random.default_rng(0)
 factors = [tjt.Factor(list(pair), rng.random((150, 150))) for pair in ("ab", "bc", "ca")]
@@ -75,7 +75,7 @@ net = tjt.MarkovNetwork(dict.fromkeys("abc", 150), factors)
 codes = tjt.Codes(rng.integers(-150, 150, (70, 3)).clip(-1))
 jitted, plain = (tjt.compile(net, backend=backend) for backend in ("jax", "numpy"))
 np.testing.assert_allclose(jitted.marginals(codes)["a"], plain.marginals(codes)["a"], atol=1e-12)
-assert isinstance(jitted.core.engine._latest, StagedRunner)
+assert isinstance(jitted.core.planner._latest, StagedRunner)
 """
     )
 

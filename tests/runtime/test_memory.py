@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::tensorjt.ImpossibleRowsWarning"
 
 
 def route_of(jt, cases):
-    return jt.core.engine.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)[0]
+    return jt.core.planner.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)[0]
 
 
 @pytest.mark.parametrize("max_memory", [2000, "3KB", 4000, 6000])

@@ -21,15 +21,13 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from tensorjt.execute.xla.compensated import COMPENSATED
+from tensorjt.execute.xla.interpreter import our_settings
 from tensorjt.graph import Scope
 from tensorjt.lowering.semirings import Array, Log
-from tensorjt.lowering.traceback import choices_of
 from tensorjt.plan.query import Query
-from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.xla.compensated import COMPENSATED
-from tensorjt.runtime.xla.interpreter import our_settings
-from tensorjt.runtime.xla.traceback import Script, trace_back
-from tensorjt.runtime.xla.traced import Spec, Tile, Traced
+from tensorjt.runtime.planner import Planner
+from tensorjt.runtime.traced import Spec, Traced
 
 # The inputs come in three parts, and a gradient covers a range of them.
 EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)
@@ -41,15 +39,15 @@ _WORDS = 6
 class Family:
     """The traced programs of one plan, each built once."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine, self.graph = engine, engine.tables.graph
+    def __init__(self, planner: Planner) -> None:
+        self.planner, self.graph = planner, planner.tables.graph
         self._traced: dict[Spec, Traced] = {}
 
     def traced(self, spec: Spec) -> Traced:
         """The program for a spec."""
-        with self.engine.lock:
+        with self.planner.lock:
             if spec not in self._traced:
-                self._traced[spec] = Traced(self.engine, spec)
+                self._traced[spec] = Traced(self.planner, spec)
             return self._traced[spec]
 
 
@@ -58,7 +56,7 @@ class Function:
     """ln Z of a network, with its gradient by the input parts in `wanted`.
 
     It must stay callable: JAX's caches hold a primitive's other parameters strongly, and would
-    then keep every engine alive.
+    then keep every planner alive.
     """
 
     family: Family
@@ -104,9 +102,9 @@ class Function:
 
     def is_bulky(self, cases: int) -> bool:
         """Whether keeping each case's gradient costs more than running the inward pass twice."""
-        engine, size = self.family.engine, self.size(self.wanted)
-        is_slow = size * cases > _CACHED_ENTRIES and 16 * size > engine.plan.total_size
-        return is_slow or size * cases > engine.options.budget // 4
+        planner, size = self.family.planner, self.size(self.wanted)
+        is_slow = size * cases > _CACHED_ENTRIES and 16 * size > planner.plan.total_size
+        return is_slow or size * cases > planner.options.budget // 4
 
     def size(self, parts: range) -> int:
         """The entries in some parts of the input."""
@@ -122,10 +120,14 @@ class Function:
         return slice(start, start + self.size(parts))
 
 
+def _no_codes(function: Function, cases: Array) -> Array:
+    return jnp.full((function.family.graph.visible, cases.shape[1]), -1, jnp.int8)
+
+
 def _compute_value(shared: Array, cases: Array, *, function: Function) -> list[Array]:
     """ln Z, its gradient, and its float64 parts as words, which no caller's settings will round."""
     traced = function.traced(cases.dtype.name)
-    parts, gradient, scale = traced.tiled(shared, cases, Tile.posteriors)
+    parts, gradient, scale = traced.posteriors(shared, _no_codes(function, cases), cases)
     words = lax.bitcast_convert_type(lax.stop_gradient(parts), jnp.uint32)
     words = words.swapaxes(1, 2).reshape(_WORDS, cases.shape[1])
     return [COMPENSATED.from_parts(parts + scale, cases.dtype), gradient, words]
@@ -139,8 +141,7 @@ def _compute_difference(like: Array, *pair: Array, function: Function) -> list[A
 
 def _compute_pullback(shared: Array, cases: Array, weights: Array, *, function: Function) -> Any:
     traced = function.traced(cases.dtype.name)
-    _, by_tile, _ = traced.tiled(shared, cases, lambda tile: tile.posteriors(tile.own(weights)))
-    return [by_tile.sum(axis=1)]
+    return [traced.posteriors(shared, _no_codes(function, cases), cases, weights)[1]]
 
 
 def _plain_pullback(shared: Array, cases: Array, weights: Array, *, function: Function) -> Any:
@@ -157,27 +158,7 @@ def _compute_assignment(
     visible = function.family.graph.visible
     query = Query("sample") if uniforms else Query("maximum", tuple(range(visible)))
     traced = function.family.traced(Spec(query, function.per_case, cases.dtype.name))
-    script, variables = Script.of(choices_of(traced.program, query)), len(traced.problem.cards)
-
-    def each(tile: Tile) -> tuple[Array, Array]:
-        def walked(logs: Array) -> Array:
-            own = map(tile.own, uniforms)
-            return trace_back(script, logs, jnp.arange(len(logs)), variables, *own)
-
-        def redone() -> tuple[Array, Array]:
-            log_z, logs = tile.in_compensated_logs()
-            states = jnp.where(COMPENSATED.is_imprecise(log_z), -1, walked(logs))
-            return COMPENSATED.parts(log_z), states
-
-        log_z, logs = tile.in_logs()
-        is_sure = (log_z >= traced.program.least_log_z).all()
-        found: tuple[Array, Array] = lax.cond(
-            is_sure, lambda: (COMPENSATED.parts(COMPENSATED.from_logs(log_z)), walked(logs)), redone
-        )
-        return found
-
-    parts, states, _ = traced.tiled(shared, cases, each)
-    return [jnp.where(parts[-1] > -jnp.inf, states[:visible], -1)]
+    return [traced.assignment(shared, _no_codes(function, cases), cases, *uniforms)]
 
 
 def _compute_curvature(

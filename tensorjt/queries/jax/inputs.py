@@ -14,7 +14,7 @@ from tensorjt.graph import Scope
 from tensorjt.lowering.semirings import Array
 from tensorjt.model.labelled import has_labels
 from tensorjt.queries.core import Core
-from tensorjt.runtime.xla.traced import state_owners
+from tensorjt.runtime.traced import state_owners
 
 Arrays = Mapping[str, Array]
 

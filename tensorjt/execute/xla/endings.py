@@ -6,13 +6,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tensorjt.execute.runner import output_rows
+from tensorjt.execute.xla.interpreter import take
+from tensorjt.execute.xla.traceback import Script, trace_back
 from tensorjt.lowering.bytecode import Bytecode
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Semiring, trusted
 from tensorjt.lowering.traceback import Choice
-from tensorjt.runtime.runner import output_rows
-from tensorjt.runtime.xla.interpreter import take
-from tensorjt.runtime.xla.traceback import Script, trace_back
 
 _FAR_BELOW = -1e100
 

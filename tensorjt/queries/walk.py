@@ -7,7 +7,7 @@ from tensorjt.lowering.traceback import Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.fixed_point import to_floats
 from tensorjt.plan.tables import Ints
-from tensorjt.runtime.sweep import Block, Outcome
+from tensorjt.runtime.batches import Block, Outcome
 
 MAX_WEIGHTS = 2**20
 """The most options, over all walkers, that are weighed at a time."""

@@ -10,11 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from tensorjt.execute.runner import Cases, Inputs
+from tensorjt.execute.xla.interpreter import after_crown, before_crown, take
+from tensorjt.execute.xla.runner import XlaRunner, widened
 from tensorjt.lowering.semirings import Array
 from tensorjt.plan.tables import Tables
-from tensorjt.runtime.runner import Cases, Inputs
-from tensorjt.runtime.xla.interpreter import after_crown, before_crown, take
-from tensorjt.runtime.xla.runner import XlaRunner, widened
 
 
 class StagedRunner(XlaRunner):

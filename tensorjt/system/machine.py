@@ -9,8 +9,8 @@ from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
-from tensorjt.runtime import cgroups
-from tensorjt.runtime.forking import in_each_child
+from tensorjt.system import cgroups
+from tensorjt.system.forking import in_each_child
 
 Item = TypeVar("Item")
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tensorjt.execute.xla.compensated import COMPENSATED
+from tensorjt.execute.xla.interpreter import as_one_kernel, store, take, window
 from tensorjt.lowering.semirings import Array, Log
 from tensorjt.lowering.terms import strides
 from tensorjt.lowering.traceback import TIE, Choice
 from tensorjt.plan.program import Op
-from tensorjt.runtime.xla.compensated import COMPENSATED
-from tensorjt.runtime.xla.interpreter import as_one_kernel, store, take, window
 
 
 class _Lists(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorjt.execute.runner import Cases, Inputs, Runner
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.dense import DenseSteps
 from tensorjt.lowering.semirings import Array, Log, Semiring
@@ -13,8 +14,7 @@ from tensorjt.lowering.terms import runs
 from tensorjt.plan.cost import DENSE_STEP
 from tensorjt.plan.program import Op, Program
 from tensorjt.plan.tables import Ints
-from tensorjt.runtime.machine import cores
-from tensorjt.runtime.runner import Cases, Inputs, Runner
+from tensorjt.system.machine import cores
 
 _TERM_SECONDS = 4e-9
 _LOG_SLOWDOWN = 5

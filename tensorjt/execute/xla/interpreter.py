@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from tensorjt.execute.xla.layout import on_cpu
 from tensorjt.lowering.bytecode import Bytecode, Code, Instructions, Kernel
 from tensorjt.lowering.semirings import Array, Semiring
-from tensorjt.runtime.xla.layout import on_cpu
 
 # Indices are never negative or out of range, and the checks would cost as much as the work.
 window = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from tensorjt.execute.runner import Cases, Inputs, Runner
 from tensorjt.lowering.dense import DenseSteps
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.program import Program
 from tensorjt.plan.recomputation import READ, Recomputation
-from tensorjt.runtime.runner import Cases, Inputs, Runner
 
 
 class RecomputingRunner(Runner):

@@ -10,10 +10,10 @@ import numpy as np
 from tensorjt.errors import ModelError, OptionError
 from tensorjt.lowering.semirings import Array
 from tensorjt.queries.core import Core, Names
-from tensorjt.queries.jax_inputs import Arrays, Inputs, code_array, real_arrays
+from tensorjt.queries.jax.inputs import Arrays, Inputs, code_array, real_arrays
+from tensorjt.queries.jax.primitives import EVIDENCE, Family, Function
 from tensorjt.queries.parameters import check_names, frozen_tables, named_tables
-from tensorjt.runtime.forking import require_jax
-from tensorjt.runtime.xla.primitives import EVIDENCE, Family, Function
+from tensorjt.system.forking import require_jax
 
 _NEEDS_KEY = "key must be one JAX random key, such as jax.random.key(0). For several, use vmap."
 
@@ -29,7 +29,7 @@ class JaxFunctions:
 
     def __init__(self, core: Core, targets: tuple[int, ...]) -> None:
         self._core, self._targets = core, targets
-        self._family = Family(core.engine)
+        self._family = Family(core.planner)
 
         # By name: JAX's caches hold their static arguments, and a method would keep all this alive.
         def call(method: str, *arguments: Any, **others: Array) -> Any:

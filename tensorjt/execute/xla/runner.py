@@ -11,17 +11,17 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tensorjt.execute.runner import Cases, Inputs, Runner, Wiring, code_type
+from tensorjt.execute.xla.endings import Decoding, Ending, Summing
+from tensorjt.execute.xla.interpreter import our_settings, run_tile, store, window
+from tensorjt.execute.xla.layout import case_entries, layout, on_cpu
 from tensorjt.lowering.bytecode import Bytecode
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.cost import packed_seconds
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import Tables
-from tensorjt.runtime.machine import cores
-from tensorjt.runtime.runner import Cases, Inputs, Runner, Wiring, code_type
-from tensorjt.runtime.xla.endings import Decoding, Ending, Summing
-from tensorjt.runtime.xla.interpreter import our_settings, run_tile, store, window
-from tensorjt.runtime.xla.layout import case_entries, layout, on_cpu
+from tensorjt.system.machine import cores
 
 _CALL_SECONDS = 6e-5
 _GPU_BLOCK_BYTES = 2**29

@@ -6,23 +6,23 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.execute.runner import code_type
 from tensorjt.lowering.traceback import Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.distributions import Distributions
-from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.machine import cores, for_each
-from tensorjt.runtime.runner import code_type
-from tensorjt.runtime.sweep import Block, sweep
-from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
+from tensorjt.queries.distributions import Distributions
+from tensorjt.queries.walk import MAX_WEIGHTS, Walk
+from tensorjt.runtime.batches import Block, sweep
+from tensorjt.runtime.planner import Planner
+from tensorjt.system.machine import cores, for_each
 
 _FORWARD_DRAWS = 2**17
 _MANY_OPTIONS = 8
 
 
 def sample(
-    engine: Engine, tables: Tables, batch: Batch, draws: int, generator: "np.random.Generator"
+    planner: Planner, tables: Tables, batch: Batch, draws: int, generator: "np.random.Generator"
 ) -> tuple[Floats, Ints]:
     """ln Z, and codes on axes (variables, cases, draws), which are -1 where Z is zero."""
     graph = tables.graph
@@ -36,7 +36,7 @@ def sample(
         dropped = {graph.scopes[factor][-1] for factor in block.route.problem.barren}
         variables = [v for v in range(graph.visible) if v not in dropped]
         width = len(choices) + 1
-        held = min(4 * MAX_WEIGHTS, engine.options.budget // (8 * block.runner.workers))
+        held = min(4 * MAX_WEIGHTS, planner.options.budget // (8 * block.runner.workers))
         size, total = max(held // width, 1), len(numbers) * draws * bool(variables)
         for index, outcome in enumerate(block):
             share = np.exp(outcome.log_z - block.log_z)
@@ -52,7 +52,7 @@ def sample(
                 for variable in variables:
                     codes[variable, places] = walk.codes(variable)
 
-    log_z = sweep(engine, tables, Query("sample"), batch, read).values
+    log_z = sweep(planner, tables, Query("sample"), batch, read).values
     _sample_forward(tables, barren, codes, forward_seed)
     result = codes.reshape(graph.visible, len(batch), draws)
     result[:, log_z == -np.inf] = -1

@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.execute.runner import Cases, Runner
 from tensorjt.lowering.exact import Exact
 from tensorjt.lowering.semirings import Array, trusted
 from tensorjt.model.tables import Floats
 from tensorjt.plan.fixed_point import LEAST_POSSIBLE, Fixed, to_floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.engine import Engine
 from tensorjt.runtime.likelihoods import Likelihoods, Rows
 from tensorjt.runtime.log_weights import LogWeights
-from tensorjt.runtime.machine import for_each
+from tensorjt.runtime.planner import Planner
 from tensorjt.runtime.route import Part, Route
-from tensorjt.runtime.runner import Cases, Runner
+from tensorjt.system.machine import for_each
 
 
 class Outcome(NamedTuple):
@@ -130,7 +130,7 @@ Reader = Callable[[Block], None]
 
 
 def sweep(
-    engine: Engine,
+    planner: Planner,
     tables: Tables,
     query: Query,
     batch: Batch,
@@ -141,7 +141,7 @@ def sweep(
     log_z = np.empty(len(batch))
     if not len(batch):
         return LogWeights(0, log_z)
-    route, runner = engine.choose(query, batch, tables)
+    route, runner = planner.choose(query, batch, tables)
     likelihoods = Likelihoods(batch, tables)
     scale = likelihoods.scale
 
@@ -173,7 +173,7 @@ def sweep(
 
     again = run(runner, None)
     if again is not None and not runner.semiring.is_log:
-        with engine.lock:
+        with planner.lock:
             in_logs = route.runner(len(again), redo=True)
         runner.rest()
         again = run(in_logs, again)

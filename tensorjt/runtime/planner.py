@@ -7,18 +7,18 @@ from typing import TypeVar
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.execute.runner import Runner
 from tensorjt.plan.contraction import Contraction
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.problem import general_problem
 from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.search import Search
 from tensorjt.plan.tables import Tables
-from tensorjt.runtime.forking import Lock
 from tensorjt.runtime.ladder import Ladder
-from tensorjt.runtime.machine import collector_paused
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.route import Route
-from tensorjt.runtime.runner import Runner
+from tensorjt.system.forking import Lock
+from tensorjt.system.machine import collector_paused
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -31,7 +31,7 @@ _FEW_COLUMNS = 0.1
 """A batch in which fewer columns are always or never observed is like that by chance."""
 
 
-class Engine:
+class Planner:
     """The plans of one network, for any tables that have at least its zeros."""
 
     def __init__(self, tables: Tables, options: Options, plan: Plan | None = None) -> None:

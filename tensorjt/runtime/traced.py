@@ -9,23 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tensorjt.execute.runner import Wiring
+from tensorjt.execute.xla.compensated import COMPENSATED
+from tensorjt.execute.xla.interpreter import run_tile, store, take, window
+from tensorjt.execute.xla.layout import case_entries, layout
+from tensorjt.execute.xla.traceback import Script, trace_back
 from tensorjt.graph import Scope
 from tensorjt.lowering.bytecode import Bytecode
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Linear, Log, Semiring, trusted
+from tensorjt.lowering.traceback import choices_of
 from tensorjt.plan.contraction import Contraction, contraction
 from tensorjt.plan.problem import general_problem
 from tensorjt.plan.program import Op
-from tensorjt.plan.query import Query
+from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.schedules import schedule
 from tensorjt.plan.search import Search
 from tensorjt.plan.slicing import whole
 from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints
-from tensorjt.runtime.engine import Engine
-from tensorjt.runtime.runner import Wiring
-from tensorjt.runtime.xla.compensated import COMPENSATED
-from tensorjt.runtime.xla.interpreter import run_tile, store, take, window
-from tensorjt.runtime.xla.layout import case_entries, layout
+from tensorjt.runtime.planner import Planner
 
 
 @jax.custom_jvp
@@ -96,19 +98,22 @@ class Spec(NamedTuple):
     query: Query
     per_case: Scope
     dtype: str
+    zeros: bool = False
+    """Whether the model's zeros are zero whatever the tables hold."""
+    pattern: Pattern = Pattern()
 
 
 class Traced:
     """One query on the general plan."""
 
-    def __init__(self, engine: Engine, spec: Spec) -> None:
-        tables, options, query = engine.tables, engine.options, spec.query
-        graph = tables.graph
+    def __init__(self, planner: Planner, spec: Spec) -> None:
+        tables, options, query = planner.tables, planner.options, spec.query
+        graph, self.query = tables.graph, query
         self.problem = problem = general_problem(tables, spec.per_case)
         if query.kind == "maximum" and len(graph.cards) > graph.visible:
             inward = contraction(problem, query, Search(options.order, options.effort))
         else:
-            inward = Contraction.of(engine.plan)
+            inward = Contraction.of(planner.plan)
         dtype = spec.dtype if query.kind == "beliefs" else None
         self.program = whole(schedule(problem, inward, query, dtype), options.budget).program
         self.circuit = Circuit(self.program, problem, options.budget, on_host=False)
@@ -128,6 +133,53 @@ class Traced:
         )
         wiring = Wiring.of(self.program, problem)
         self._wiring = Wiring((np.cumsum(is_shared) - 1)[wiring.shared], wiring.cases)
+
+    def posteriors(
+        self, shared: Array, codes: Array, scores: Array, weights: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """ln Z in parts on axes (3, cases), the query's result, and the shared tables' scale.
+
+        `codes` is on axes (variables, cases). `scores` is on axes (entries, cases or 1), and has no
+        entries if all are zero. The result is on axes (entries, cases), or summed with `weights`.
+        """
+        cases = self._with_codes(codes, scores)
+        if weights is None:
+            return self.tiled(shared, cases, Tile.posteriors)
+        parts, sums, scale = self.tiled(shared, cases, lambda t: t.posteriors(t.own(weights)))
+        return parts, sums.sum(axis=1), scale
+
+    def assignment(self, shared: Array, codes: Array, scores: Array, *uniforms: Array) -> Array:
+        """Codes on axes (variables, cases): an MPE or, given a uniform for each, a sample."""
+        script, variables = Script.of(choices_of(self.program, self.query)), len(self.problem.cards)
+
+        def each(tile: Tile) -> tuple[Array, Array]:
+            def walked(logs: Array) -> Array:
+                own = map(tile.own, uniforms)
+                return trace_back(script, logs, jnp.arange(len(logs)), variables, *own)
+
+            def redone() -> tuple[Array, Array]:
+                log_z, logs = tile.in_compensated_logs()
+                states = jnp.where(COMPENSATED.is_imprecise(log_z), -1, walked(logs))
+                return COMPENSATED.parts(log_z), states
+
+            log_z, logs = tile.in_logs()
+            found: tuple[Array, Array] = lax.cond(
+                (log_z >= self.program.least_log_z).all(),
+                lambda: (COMPENSATED.parts(COMPENSATED.from_logs(log_z)), walked(logs)),
+                redone,
+            )
+            return found
+
+        parts, states, _ = self.tiled(shared, self._with_codes(codes, scores), each)
+        return jnp.where(parts[-1] > -jnp.inf, states[: len(codes)], -1)
+
+    def _with_codes(self, codes: Array, scores: Array) -> Array:
+        graph = self.problem.tables.graph
+        variables, states = state_owners(graph.cards[: graph.visible])
+        scores = scores if len(scores) else jnp.zeros((len(variables), 1), scores.dtype)
+        allowed = (codes[variables] == states[:, None]) | (codes[variables] < 0)
+        tables = ((0, len(scores) - len(variables)), (0, 0))
+        return jnp.where(jnp.pad(allowed, tables, constant_values=True), scores, -np.inf)
 
     def tiled(
         self, shared: Array, cases: Array, each: Callable[["Tile"], tuple[Array, Array]]

@@ -10,23 +10,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.execute.runner import code_type
 from tensorjt.graph import Scope
 from tensorjt.lowering.traceback import TIE, Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
-from tensorjt.runtime.engine import Engine
+from tensorjt.queries.posteriors import mixture
+from tensorjt.queries.walk import MAX_WEIGHTS, Walk
+from tensorjt.runtime.batches import Block, sweep
 from tensorjt.runtime.log_weights import LogWeights
-from tensorjt.runtime.readers import mixture
-from tensorjt.runtime.runner import code_type
-from tensorjt.runtime.sweep import Block, sweep
-from tensorjt.runtime.walk import MAX_WEIGHTS, Walk
+from tensorjt.runtime.planner import Planner
 
 _SMALL_JOINT = 256
 
 
 def most_probable(
-    engine: Engine, tables: Tables, variables: Scope, batch: Batch, k: int
+    planner: Planner, tables: Tables, variables: Scope, batch: Batch, k: int
 ) -> tuple[LogWeights, Ints]:
     """Log-scores on axes (k, cases), best first, and codes on axes (variables, k, cases).
 
@@ -34,14 +34,14 @@ def most_probable(
     """
     cards = tables.graph.cards
     size = math.prod(cards[variable] for variable in variables)
-    is_small = size <= min(_SMALL_JOINT, engine.options.budget // 16)
+    is_small = size <= min(_SMALL_JOINT, planner.options.budget // 16)
     if (
         k == 1
         and is_small
         and 0 < len(variables) < len(cards)
-        and engine.options.dtype == "float64"
+        and planner.options.dtype == "float64"
     ):
-        return _peak_of_joint(engine, tables, variables, batch)
+        return _peak_of_joint(planner, tables, variables, batch)
     gaps = np.empty((k, len(batch)))
     codes: Ints = np.empty((len(variables), k, len(batch)), code_type(tables))
 
@@ -71,7 +71,7 @@ def most_probable(
         gaps[:, block.rows] = np.where(best[0] > -np.inf, best[0] - block.log_z, -np.inf)
         codes[:, :, block.rows] = best[1]
 
-    best = sweep(engine, tables, Query("maximum", variables, ranked=k > 1), batch, read)
+    best = sweep(planner, tables, Query("maximum", variables, ranked=k > 1), batch, read)
     scores = best.rest + gaps
     if scores.min(initial=0) == -np.inf:
         codes[:, scores == -np.inf] = -1
@@ -79,7 +79,7 @@ def most_probable(
 
 
 def _peak_of_joint(
-    engine: Engine, tables: Tables, variables: Scope, batch: Batch
+    planner: Planner, tables: Tables, variables: Scope, batch: Batch
 ) -> tuple[LogWeights, Ints]:
     """Sums alone need no logarithms, and so take a fraction of the time. In float32 their rounding
     would decide ties."""
@@ -92,7 +92,7 @@ def _peak_of_joint(
         peaks[block.rows] = peak = joint.max(axis=0)
         best[block.rows] = (joint >= peak * (1 - TIE)).argmax(axis=0)
 
-    log_z = sweep(engine, tables, Query("joint", variables), batch, read)
+    log_z = sweep(planner, tables, Query("joint", variables), batch, read)
     possible = log_z.rest > -np.inf
     states = np.unravel_index(best, [tables.graph.cards[variable] for variable in variables])
     codes = np.where(possible, states, -1).astype(code_type(tables))

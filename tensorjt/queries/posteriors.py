@@ -12,10 +12,10 @@ from tensorjt.model.tables import Floats
 from tensorjt.plan.fixed_point import Fixed, to_fixed, to_floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import CONSTANTS, Ints, Tables
-from tensorjt.runtime.engine import Engine
+from tensorjt.runtime.batches import Block, ExactBlock, sweep
 from tensorjt.runtime.likelihoods import Likelihoods
 from tensorjt.runtime.log_weights import LogWeights
-from tensorjt.runtime.sweep import Block, ExactBlock, sweep
+from tensorjt.runtime.planner import Planner
 
 
 def mixture(block: Block) -> tuple[Ints, Array]:
@@ -38,10 +38,10 @@ def mixture(block: Block) -> tuple[Ints, Array]:
 
 
 def posteriors(
-    engine: Engine, tables: Tables, query: Query, batch: Batch, size: int
+    planner: Planner, tables: Tables, query: Query, batch: Batch, size: int
 ) -> tuple[LogWeights, NDArray[Any]]:
     """ln Z, and the query's `size` probabilities on axes (cases, size); NaN where Z is zero."""
-    result = np.zeros((size, len(batch)), engine.options.dtype)
+    result = np.zeros((size, len(batch)), planner.options.dtype)
 
     def read(block: Block) -> None:
         positions, values = mixture(block)
@@ -53,14 +53,14 @@ def posteriors(
         else:
             result[positions, block.rows] = values
 
-    log_z = sweep(engine, tables, query, batch, read)
+    log_z = sweep(planner, tables, query, batch, read)
     if log_z.rest.min(initial=0) == -np.inf:
         result[:, log_z.rest == -np.inf] = np.nan
     return log_z, result.T
 
 
 def expected_counts(
-    engine: Engine, tables: Tables, batch: Batch, weights: Floats
+    planner: Planner, tables: Tables, batch: Batch, weights: Floats
 ) -> tuple[Floats, Floats]:
     """ln Z, and the weighted sum over the possible cases of each table entry's posterior."""
     size = tables.starts[-1] - CONSTANTS
@@ -72,7 +72,7 @@ def expected_counts(
             counts[:] += sums
 
     query = Query(tables=tuple(range(len(tables.graph.log_tables))))
-    return sweep(engine, tables, query, batch, read, weights).values, counts
+    return sweep(planner, tables, query, batch, read, weights).values, counts
 
 
 def _weighted_sum(block: Block) -> tuple[Ints, Floats]:
@@ -89,7 +89,7 @@ def _weighted_sum(block: Block) -> tuple[Ints, Floats]:
 
 
 def log_slopes(
-    engine: Engine, tables: Tables, batch: Batch, unit: Fixed
+    planner: Planner, tables: Tables, batch: Batch, unit: Fixed
 ) -> tuple[LogWeights, Floats]:
     """ln Z, and the logarithm of its derivative by each table entry, on axes (cases, entries).
 
@@ -116,6 +116,6 @@ def log_slopes(
         result[:, block.rows] = logs
 
     query = Query("slopes", tables=tuple(range(len(tables.graph.log_tables))))
-    log_z = sweep(engine, tables, query, batch, read)
+    log_z = sweep(planner, tables, query, batch, read)
     result += likelihoods.small_scale
     return log_z, result.T

@@ -1,0 +1,1 @@
+"""`jt.jax`: inference as pure functions, for use inside JAX programs."""

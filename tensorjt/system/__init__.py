@@ -1,0 +1,1 @@
+"""What this process has: cores, memory, and whether it has forked."""
