@@ -353,7 +353,7 @@ class CompiledNetwork:
 
         It keeps the zeros and the `frozen` tables, and normalises the rows of each CPT.
         """
-        from tensorjt.queries.jax.functions import trainable
+        from tensorjt.queries.jax.trainable import trainable
 
         return trainable(self.core, frozen)
 
