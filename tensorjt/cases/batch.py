@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 from tensorjt.cases.cells import Integers, as_floats
 from tensorjt.cases.header import Header, column_positions
-from tensorjt.cases.table import Kind, Table
+from tensorjt.cases.table import CaseTable, Kind
 from tensorjt.cases.unknown import UnknownLabels
 from tensorjt.model.tables import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class CaseSource:
     """Where cases came from: what a result needs to rebuild the caller's frame."""
 
-    table: Table = field(default_factory=Table)
+    table: CaseTable = field(default_factory=CaseTable)
     header: Header = field(default_factory=Header)
     unknown: UnknownLabels = field(default_factory=UnknownLabels)
 
@@ -48,7 +48,7 @@ class Batch:
     """Fixed posterior marginals, by variable, on axes (cases or 1, states). Rows sum to 1."""
     columns: frozenset[int] = frozenset()
     """The variables that the input had a column or an entry for, even an empty one."""
-    source: Source = Source()
+    source: CaseSource = CaseSource()
 
     def __len__(self) -> int:
         return len(self.codes)

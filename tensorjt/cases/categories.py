@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from tensorjt.cases.cells import is_pandas_categorical, runs
-from tensorjt.cases.table import Table, is_series
+from tensorjt.cases.table import CaseTable, is_series
 
 
 class Categories(NamedTuple):
@@ -14,7 +14,7 @@ class Categories(NamedTuple):
     is_ordered: bool
 
 
-def declared_categories(table: Table, position: int) -> Categories | None:
+def declared_categories(table: CaseTable, position: int) -> Categories | None:
     """None for a column of plain values."""
     column = table.columns[position]
     if is_pandas_categorical(column):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorjt.cases.table import Column, Table
+from tensorjt.cases.table import CaseTable, Column
 from tensorjt.errors import EvidenceError
 from tensorjt.model.tables import Floats
 
@@ -109,7 +109,7 @@ def look_up(column: Column, code_of: Callable[[Any], int], out: Integers) -> Non
         start += len(cells.indices)
 
 
-def as_floats(table: Table, position: int) -> Floats:
+def as_floats(table: CaseTable, position: int) -> Floats:
     """A column of finite numbers, which may be written as text."""
     values, positions = numbered(table.columns[position])
     floats: Floats = np.array(list(map(_float_or_nan, values)))[positions]

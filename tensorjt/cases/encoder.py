@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from tensorjt.cases.batch import Batch
+from tensorjt.cases.batch_builder import BatchBuilder
 from tensorjt.cases.codes import checked_codes, code_type
-from tensorjt.cases.draft import Draft
 from tensorjt.cases.evidence import Codes, Evidence, StateWeights
 from tensorjt.cases.header import read_header
 from tensorjt.cases.inputs import as_column, tables
 from tensorjt.cases.options import Columns, Reading
 from tensorjt.cases.states import UNOBSERVED, States
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.cases.unknown import UnknownLabels
 from tensorjt.cases.vocabulary import Vocabulary
 from tensorjt.errors import EvidenceError, OptionError
@@ -74,9 +74,9 @@ class Encoder:
             header, vocabulary = None, Vocabulary(self.names, self._states, reading.ignore)
             for table in tables(evidence, vocabulary, rows, reading.encoding):
                 header = header or read_header(table, self.names, reading)
-                draft = Draft(self._states, self._unobserved.dtype, table, reading.unknown)
-                draft.add_columns(header.variables)
-                yield draft.finish(header)
+                builder = BatchBuilder(self._states, self._unobserved.dtype, table, reading.unknown)
+                builder.add_columns(header.variables)
+                yield builder.finish(header)
 
     def _from_codes(self, given: Codes, reading: Reading) -> Batch:
         codes = checked_codes(given.array, self.names.labels, self._sizes)
@@ -101,21 +101,21 @@ class Encoder:
     def _from_dict(self, given: Mapping[Any, Any], reading: Reading) -> Batch:
         names, values = list(given), list(given.values())
         columns = [as_column(name, value) for name, value in given.items()]
-        header = read_header(Table(names, columns), self.names, reading)
+        header = read_header(CaseTable(names, columns), self.names, reading)
         cases = _count_cases(names, values, columns)
         _check_alignment(names, values)
         length = 1 if cases is None else cases
         shared = {position for position, column in enumerate(columns) if column is None}
         for position in shared.intersection(header.carried):
             columns[position] = [values[position]] * length
-        table = Table(names, columns, length)
+        table = CaseTable(names, columns, length)
         by_row = {at: variable for at, variable in header.variables.items() if at not in shared}
-        draft = Draft(self._states, self._unobserved.dtype, table, reading.unknown)
-        draft.add_columns(by_row)
+        builder = BatchBuilder(self._states, self._unobserved.dtype, table, reading.unknown)
+        builder.add_columns(by_row)
         for position, variable in header.variables.items():
             if position in shared:
-                draft.add_shared(variable, values[position])
-        return replace(draft.finish(header), single=cases is None)
+                builder.add_shared(variable, values[position])
+        return replace(builder.finish(header), single=cases is None)
 
 
 def _count_cases(names: list[Any], values: list[Any], columns: list[Any]) -> int | None:

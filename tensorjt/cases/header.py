@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tensorjt.cases.options import Reading
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.errors import EvidenceError
 from tensorjt.model.by_name import some
 from tensorjt.model.labels import Labels
@@ -28,7 +28,7 @@ def column_positions(columns: Sequence[Hashable], wanted: Iterable[Hashable]) ->
     return list(map(Labels(list(map(str, columns)), "column").position, wanted))
 
 
-def read_header(table: Table, names: Labels, reading: Reading) -> Header:
+def read_header(table: CaseTable, names: Labels, reading: Reading) -> Header:
     """Give each column its role. A dict's keys are carried only on request."""
     columns, strict = table.names, table.kind == "python"
     place = f" in {table.file_name}" if table.file_name else ""
@@ -59,7 +59,7 @@ def read_header(table: Table, names: Labels, reading: Reading) -> Header:
     return Header(variables, tuple(sorted(requested.union(others))))
 
 
-def _first_use(table: Table, position: int) -> str:
+def _first_use(table: CaseTable, position: int) -> str:
     """In a list of dicts, the first row that has a key."""
     cells = table.columns[position]
     if not isinstance(cells, list):

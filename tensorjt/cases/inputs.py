@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorjt.cases.table import Column, Table, is_series
+from tensorjt.cases.table import CaseTable, Column, is_series
 from tensorjt.cases.vocabulary import Vocabulary
 from tensorjt.errors import EvidenceError
 from tensorjt.formats.source import file_name
@@ -16,7 +16,7 @@ from tensorjt.model.labels import Labels
 
 def tables(
     data: Any, vocabulary: Vocabulary, rows: int | None, encoding: str | None
-) -> Iterator[Table]:
+) -> Iterator[CaseTable]:
     """At least one table. Only a file comes in pieces, of `rows` cases unless that is None."""
     if isinstance(data, str | PathLike):
         from tensorjt.cases.files import read_tables
@@ -52,7 +52,7 @@ def as_column(name: object, value: Any) -> Column | None:
     return np.asarray(value) if hasattr(value, "__array__") else list(value)
 
 
-def _from_records(records: Sequence[Any], names: Labels) -> Table:
+def _from_records(records: Sequence[Any], names: Labels) -> CaseTable:
     """One record may spell a name differently from the next, so columns go by variable."""
     columns: dict[Any, list[Any]] = {}
     spellings: dict[Any, Any] = {}
@@ -72,10 +72,10 @@ def _from_records(records: Sequence[Any], names: Labels) -> Table:
             if column[row] is not None:
                 raise EvidenceError(f"Variable {key!r} is given twice in row {row}. Keep one.")
             column[row] = value
-    return Table(list(columns), list(columns.values()), len(records))
+    return CaseTable(list(columns), list(columns.values()), len(records))
 
 
-def _from_frame(data: Any, vocabulary: Vocabulary) -> Table:
+def _from_frame(data: Any, vocabulary: Vocabulary) -> CaseTable:
     if hasattr(data, "__array__") and not hasattr(data, "__arrow_c_stream__"):
         raise EvidenceError(
             "A bare array is not evidence, because it could hold labels or positions. "
@@ -102,17 +102,17 @@ def _from_frame(data: Any, vocabulary: Vocabulary) -> Table:
                     f"Column {name!r} holds Python objects, which Polars cannot compare. Give its "
                     "labels as text or numbers, and sets or weights in a dict."
                 )
-        return Table(frame.columns, columns, len(frame), "polars")
+        return CaseTable(frame.columns, columns, len(frame), "polars")
     for level in index.names:
         if level is not None and level not in frame.columns and vocabulary.names.candidates(level):
             raise EvidenceError(
                 f"Variable {level!r} is in the frame's index, where it would not count as "
                 "evidence. Call reset_index() to use it, or rename the index."
             )
-    return Table(frame.columns, columns, len(frame), "pandas", index)
+    return CaseTable(frame.columns, columns, len(frame), "pandas", index)
 
 
-def _from_arrow(data: Any) -> Table:
+def _from_arrow(data: Any) -> CaseTable:
     import pyarrow as pa
 
     try:
@@ -122,4 +122,4 @@ def _from_arrow(data: Any) -> Table:
             "Evidence is a dict, a list of dicts, a table, the path of a file or Codes, "
             f"not {type(data).__name__}."
         ) from None
-    return Table(table.column_names, table.columns, table.num_rows, "arrow")
+    return CaseTable(table.column_names, table.columns, table.num_rows, "arrow")

@@ -20,7 +20,7 @@ from tensorjt.cases.evidence import Evidence
 from tensorjt.cases.header import column_positions
 from tensorjt.cases.inputs import as_column, tables
 from tensorjt.cases.states import CONTAINERS, SOFT, is_gap, not_a_cell, unguarded
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.cases.vocabulary import Vocabulary
 from tensorjt.errors import EvidenceError
 from tensorjt.model.by_name import some
@@ -66,7 +66,7 @@ class Shown:
             (each for each in self.cells if not known.candidates(each)), key=natural_order
         )
         _refuse_measurements(name, plain, self.cells)
-        _refuse_twins(name, plain)
+        _refuse_variant_spellings(name, plain)
         if failed := sorted(_SHEET_ERRORS.intersection(plain)):
             raise EvidenceError(
                 f"Column {name!r} has {some(failed)}, from formulas that failed. Correct or empty "
@@ -110,14 +110,16 @@ def survey(
     return found
 
 
-def _tables(data: Evidence, vocabulary: Vocabulary, encoding: str | None) -> Iterable[Table]:
+def _tables(data: Evidence, vocabulary: Vocabulary, encoding: str | None) -> Iterable[CaseTable]:
     if not isinstance(data, Mapping):
         return tables(data, vocabulary, _PIECE_ROWS, encoding)
     columns = ((value, as_column(name, value)) for name, value in data.items())
-    return [Table(list(data), [[value] if cells is None else cells for value, cells in columns])]
+    return [
+        CaseTable(list(data), [[value] if cells is None else cells for value, cells in columns])
+    ]
 
 
-def _shown_in(table: Table, position: int, name: str) -> Shown:
+def _shown_in(table: CaseTable, position: int, name: str) -> Shown:
     if (categories := declared_categories(table, position)) is not None:
         lists = (map(_label, filterfalse(is_null, values)) for values in categories.lists)
         labels = (tuple(dict.fromkeys(filter(str.strip, each))) for each in lists)
@@ -148,16 +150,16 @@ def _label(value: object) -> str:
         raise EvidenceError(f"The label {value!r} is not UTF-8. Decode its column first.") from None
 
 
-def _refuse_twins(name: str, labels: list[str]) -> None:
+def _refuse_variant_spellings(name: str, labels: list[str]) -> None:
     spellings: dict[Meaning, list[str]] = {}
     for label in labels:
         # Wider than matching: full-width letters and a closing full stop are slips of the hand.
         loose = unicodedata.normalize("NFKC", label).removesuffix(".")
         spellings.setdefault(meaning(loose), []).append(label)
-    for twins in spellings.values():
-        if len(twins) > 1:
+    for variants in spellings.values():
+        if len(variants) > 1:
             raise EvidenceError(
-                f"Column {name!r} has {some(twins)}, which could be one state or several. If "
+                f"Column {name!r} has {some(variants)}, which could be one state or several. If "
                 "they are one, spell them alike. If they differ, make the column categorical. "
                 f"You can also list the states, with {_states_hint(name)}."
             )

@@ -16,7 +16,7 @@ def is_series(column: Column) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CaseTable:
     """Named columns of one length. Names may repeat, so columns go by position."""
 
     names: Sequence[Hashable] = ()

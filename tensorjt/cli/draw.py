@@ -8,7 +8,7 @@ from typer import Option
 from tensorjt.cli import options
 from tensorjt.cli.evidence import batches
 from tensorjt.cli.options import Library, Precision
-from tensorjt.cli.output import Output
+from tensorjt.cli.output import Destination
 from tensorjt.errors import OptionError
 
 
@@ -47,7 +47,7 @@ def draw(
     from tensorjt import draw as pictures
     from tensorjt.draw.picture import format_of
 
-    out = Output(output, options.Format.table, inputs=[model])
+    out = Destination(output, options.ResultFormat.table, inputs=[model])
     format = format_of(out.path or "standard-output.dot", format)
     if evidence and view is not View.posteriors:
         raise OptionError(f"--view {view} shows no evidence. Drop -e, or use --view posteriors.")

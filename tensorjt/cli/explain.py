@@ -9,8 +9,8 @@ from typer import Argument, Option
 from tensorjt.cases import Batch
 from tensorjt.cli import options
 from tensorjt.cli.evidence import batches, piece_rows
-from tensorjt.cli.options import Format, Library, Precision, UnknownLabel
-from tensorjt.cli.output import Output
+from tensorjt.cli.options import Library, Precision, ResultFormat, UnknownLabel
+from tensorjt.cli.output import Destination
 from tensorjt.errors import OptionError
 from tensorjt.results import Explanation
 from tensorjt.results.assignments import ranked_layout
@@ -42,7 +42,9 @@ def mpe(
     """The most probable explanation, the K best, or a marginal MAP."""
     if top_k and maximised:
         raise OptionError("--top-k ranks whole assignments, so it cannot be combined with --map.")
-    out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
+    out = Destination(
+        output, format, ResultFormat.csv if cases else ResultFormat.table, [model, cases]
+    )
     reading = options.reading(carry, ignore, unknown, encoding)
     jt = options.compile_model(model, dtype, max_memory, backend, effort)
     rows = piece_rows(len(jt.encoder.variables), top_k or 1)
@@ -53,7 +55,7 @@ def mpe(
 
     if top_k:
         out.pieces(ranked_layout(jt.top_k(batch, k=top_k)) for batch in pieces)
-    elif cases is None and out.format is Format.table:
+    elif cases is None and out.format is ResultFormat.table:
         best = explain(next(pieces))
         out.grid(replace(best.grid(), title=f"Most probable, log_joint {best.log_joint:.6f}"))
     else:
@@ -80,7 +82,7 @@ def impute(
     """Fill a table's empty cells from each row's most probable explanation."""
     if (file is None) == (cases is None):
         raise OptionError("Name one file of cases: tensorjt impute MODEL --cases FILE.")
-    out = Output(output, format, Format.csv, [model, file, cases])
+    out = Destination(output, format, ResultFormat.csv, [model, file, cases])
     reading = options.reading(carry, ignore, unknown, encoding)
     jt = options.compile_model(model, dtype, max_memory, backend, effort)
     pieces = batches(

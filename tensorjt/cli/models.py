@@ -8,7 +8,7 @@ from typer import Argument, Option
 import tensorjt
 from tensorjt.cli import options
 from tensorjt.cli.options import Library, Precision
-from tensorjt.cli.output import Output
+from tensorjt.cli.output import Destination
 from tensorjt.errors import FormatError, OptionError
 from tensorjt.formats.descriptions import UNDECODED
 from tensorjt.formats.source import GIVE_ENCODING
@@ -46,7 +46,7 @@ def inspect(
         lines += [f"  {i} - {j}: {', '.join(separator)}" for (i, j), separator in links]
     if plan:
         lines += ["", *str(jt.plan).split("\n")]
-    Output(None).text(map(printable, lines))
+    Destination(None).text(map(printable, lines))
 
 
 def convert(

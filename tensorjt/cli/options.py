@@ -12,7 +12,7 @@ from tensorjt.model import Network
 from tensorjt.queries import CompiledNetwork
 
 
-class Format(StrEnum):
+class ResultFormat(StrEnum):
     """How results are written."""
 
     table = "table"
@@ -93,7 +93,7 @@ OutputFile = Annotated[
     Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
 ]
 OutputFormat = Annotated[
-    Format | None,
+    ResultFormat | None,
     Option("--format", case_sensitive=False, help="By default, from the name of the output."),
 ]
 Dtype = Annotated[Precision, Option("--dtype", help="The floats to compute in.")]

@@ -9,32 +9,34 @@ from typing import BinaryIO, cast
 
 from tensorjt.atomic import replacing
 from tensorjt.cli.messages import progress_bar
-from tensorjt.cli.options import Format
+from tensorjt.cli.options import ResultFormat
 from tensorjt.errors import FormatError, OptionError
 from tensorjt.results.display import Grid
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 from tensorjt.results.writers import write_pieces
 
-_SUFFIXES = {f".{format}": format for format in Format if format is not Format.table} | {
-    ".txt": Format.table,
-    ".pq": Format.parquet,
+_SUFFIXES = {
+    f".{format}": format for format in ResultFormat if format is not ResultFormat.table
+} | {
+    ".txt": ResultFormat.table,
+    ".pq": ResultFormat.parquet,
 }
 
 
-class Output:
+class Destination:
     """Standard output, or a file that appears only when it is complete."""
 
     def __init__(
         self,
         path: Path | None,
-        format: Format | None = None,
-        default: Format = Format.table,
+        format: ResultFormat | None = None,
+        default: ResultFormat = ResultFormat.table,
         inputs: Iterable[str | Path | None] = (),
     ) -> None:
         self.path = None if path == Path("-") else path
         self.format = format or self._format_by_name() or default
         self._on_terminal = self.path is None and sys.stdout.isatty()
-        if self.format in (Format.parquet, Format.xlsx):
+        if self.format in (ResultFormat.parquet, ResultFormat.xlsx):
             self.refuse_terminal(self.format)
         refuse_overwriting(path, inputs)
 
@@ -43,7 +45,7 @@ class Output:
         if self._on_terminal:
             raise OptionError(f"A terminal cannot show {format}. Name a file with -o.")
 
-    def _format_by_name(self) -> Format | None:
+    def _format_by_name(self) -> ResultFormat | None:
         if self.path is None:
             return None
         suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
@@ -87,11 +89,11 @@ class Output:
         else:
             self.text([grid.text()])
 
-    def pieces(self, pieces: Iterable[Layout], rows: int | None = None) -> None:
+    def pieces(self, pieces: Iterable[ResultLayout], rows: int | None = None) -> None:
         """Write a table. Progress is by `rows` if their number is known, else by the input file."""
         with progress_bar(not self._on_terminal) as report, self._opened() as stream:
 
-            def reported() -> Iterator[Layout]:
+            def reported() -> Iterator[ResultLayout]:
                 done = 0
                 for piece in pieces:
                     yield piece

@@ -7,8 +7,8 @@ from functools import partial
 from tensorjt.cases.observed import ObservedTargets
 from tensorjt.cli import options
 from tensorjt.cli.evidence import batches, partition_batch, piece_rows
-from tensorjt.cli.options import Format, Library, Precision, UnknownLabel
-from tensorjt.cli.output import Output
+from tensorjt.cli.options import Library, Precision, ResultFormat, UnknownLabel
+from tensorjt.cli.output import Destination
 from tensorjt.errors import OptionError, TooLargeError
 from tensorjt.results import Marginals
 
@@ -31,7 +31,9 @@ def query(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Posterior marginals and ln P(evidence), for one case or a file of them."""
-    out = Output(output, format, Format.csv if cases else Format.table, [model, cases])
+    out = Destination(
+        output, format, ResultFormat.csv if cases else ResultFormat.table, [model, cases]
+    )
     reading = options.reading(carry, ignore, unknown, encoding)
     jt = options.compile_model(model, dtype, max_memory, backend, effort, targets=targets or None)
     named = jt.targets if targets and cases else ()
@@ -50,15 +52,15 @@ def query(
     width = sum(len(variables[name]) for name in jt.targets) + len(variables) // 2
     given = batches(jt.encoder, evidence, cases, reading, piece_rows(width))
     results = map(jt.marginals, observed.watching(given))
-    if cases is None and out.format is Format.table:
+    if cases is None and out.format is ResultFormat.table:
         _show(next(results), out)
-    elif cases is None and out.format is Format.json:
+    elif cases is None and out.format is ResultFormat.json:
         _dump(next(results), out)
     else:
         out.pieces(result.layout() for result in results)
 
 
-def _show(result: Marginals, out: Output) -> None:
+def _show(result: Marginals, out: Destination) -> None:
     grid = result.grid()
     # Evidence can make a Markov network easy while its normaliser stays out of reach.
     with suppress(TooLargeError):
@@ -66,7 +68,7 @@ def _show(result: Marginals, out: Output) -> None:
     out.grid(grid)
 
 
-def _dump(result: Marginals, out: Output) -> None:
+def _dump(result: Marginals, out: Destination) -> None:
     from tensorjt.results.writers.records import as_json
 
     marginals = {

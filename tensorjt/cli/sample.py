@@ -7,8 +7,8 @@ from typer import Option
 
 from tensorjt.cli import options
 from tensorjt.cli.evidence import batches, piece_rows
-from tensorjt.cli.options import Format, Library, Precision, UnknownLabel
-from tensorjt.cli.output import Output
+from tensorjt.cli.options import Library, Precision, ResultFormat, UnknownLabel
+from tensorjt.cli.output import Destination
 
 
 def sample(
@@ -31,7 +31,7 @@ def sample(
     effort: options.Effort = 1.0,
 ) -> None:
     """Exact draws from the posterior or, with no evidence, simulated data."""
-    out = Output(output, format, Format.csv, [model, cases])
+    out = Destination(output, format, ResultFormat.csv, [model, cases])
     reading = options.reading(carry, ignore, unknown, encoding)
     jt = options.compile_model(model, dtype, max_memory, backend, effort)
     width = len(jt.encoder.variables)

@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tensorjt.cli import options
-from tensorjt.cli.options import Format, Library, Precision
-from tensorjt.cli.output import Output
+from tensorjt.cli.options import Library, Precision, ResultFormat
+from tensorjt.cli.output import Destination
 from tensorjt.errors import OptionError
 
 
@@ -43,7 +43,7 @@ def uai(
 
     if (task is Task.MMAP) != (query is not None):
         raise OptionError("--task MMAP and --query FILE go together; give both or neither.")
-    out = Output(output, Format.table, inputs=[model, evidence, query])
+    out = Destination(output, ResultFormat.table, inputs=[model, evidence, query])
     jt = options.compile_model(model, dtype, max_memory, backend, effort)
     samples = read_evidence(evidence, jt.model) if evidence else [{}]
     maximised = read_query(query, jt.model) if query else []

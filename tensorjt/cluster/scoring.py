@@ -12,7 +12,7 @@ import numpy as np
 from tensorjt.cases import Batch, Encoder
 from tensorjt.cases.observed import ObservedTargets
 from tensorjt.cases.options import Reading, ReadOptions
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.cases.unknown import UnknownLabels
 from tensorjt.cluster.connection import connected, dask_module, warn_clients
 from tensorjt.cluster.partitions import (
@@ -25,7 +25,7 @@ from tensorjt.cluster.partitions import (
 from tensorjt.cluster.shipping import Shipped
 from tensorjt.errors import ImpossibleRowsWarning, OptionError
 from tensorjt.queries import CompiledNetwork
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 
 Encode = Callable[[Encoder, Any], Batch]
 
@@ -83,7 +83,7 @@ def _scored_frame(
 class _Scored(NamedTuple):
     """A partition's marginals, and what is to be said of its cases."""
 
-    piece: Layout
+    piece: ResultLayout
     impossible_rows: Any
     unknown: UnknownLabels
     observed: ObservedTargets
@@ -91,7 +91,7 @@ class _Scored(NamedTuple):
 
 def scored_pieces(
     jt: CompiledNetwork, data: Any, encode: Encode, address: str, observed: ObservedTargets
-) -> Generator[Layout, None, None]:
+) -> Generator[ResultLayout, None, None]:
     """Each partition's marginals, in order, with the warnings that one file would get."""
     parts, unknown, first_row = partitions(data), UnknownLabels(), 0
     with connected(address) as client:
@@ -104,7 +104,7 @@ def scored_pieces(
             unknown.add(scored.unknown)
             observed.add(scored.observed)
             first_row += len(scored.piece)
-            yield replace(scored.piece, table=Table(kind="file", progress=done / len(parts)))
+            yield replace(scored.piece, table=CaseTable(kind="file", progress=done / len(parts)))
     unknown.warn()
     observed.warn()
 
@@ -129,6 +129,6 @@ def _scored_piece(
         batch = encode(jt.encoder, table)
         result = jt.marginals(batch)
     # The input stays behind, but for its carried columns.
-    piece = replace(result.layout(), table=Table())
+    piece = replace(result.layout(), table=CaseTable())
     impossible = np.flatnonzero(result.log_evidence == -np.inf)
     return _Scored(piece, impossible, batch.source.unknown, observed.narrowed(batch))

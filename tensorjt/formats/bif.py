@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from tensorjt.errors import FormatError
 from tensorjt.formats import plain_bif, rows
 from tensorjt.formats.bif_properties import describe, network_block, property_lines
-from tensorjt.formats.builder import Builder, unsupported
+from tensorjt.formats.builder import NetworkBuilder, unsupported
 from tensorjt.formats.label_lists import spaced_labels
 from tensorjt.formats.numbers import spelled
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner, unquoted
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.formats.writing import conditional_tables, quoted
 from tensorjt.model import BayesianNetwork, Network
 
@@ -22,7 +22,7 @@ _BARE_STATE = re.compile(rf"{_STATE_WORD}(?: {_STATE_WORD})*")
 _BARE_NAME = re.compile(rf"(?!.*\|){_STATE_WORD}")
 
 
-def read(source: Source) -> BayesianNetwork:
+def read(source: ModelFile) -> BayesianNetwork:
     """Parse a BIF file."""
     scanner = Scanner(source, SLASH_COMMENTS)
     return plain_bif.read(scanner.text) or read_in_full(scanner)
@@ -30,7 +30,7 @@ def read(source: Source) -> BayesianNetwork:
 
 def read_in_full(scanner: Scanner) -> BayesianNetwork:
     """Parse any dialect, token by token."""
-    builder = Builder(scanner.error)
+    builder = NetworkBuilder(scanner.error)
     blocks = []
     title = ""
     properties = []
@@ -58,7 +58,7 @@ def read_in_full(scanner: Scanner) -> BayesianNetwork:
     return builder.network(has_end_mark=False)
 
 
-def _variable(scanner: Scanner, builder: Builder, miscounts: list[str]) -> None:
+def _variable(scanner: Scanner, builder: NetworkBuilder, miscounts: list[str]) -> None:
     head = scanner.until("{")
     names = spaced_labels(head.text, 1)
     if len(names) != 1:

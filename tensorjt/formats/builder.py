@@ -49,7 +49,7 @@ def interval_labels(bounds: Sequence[str]) -> list[str]:
     return [f"{low} to {high}" for low, high in itertools.pairwise(bounds)]
 
 
-class Builder:
+class NetworkBuilder:
     """Variables keep the order of their declarations. `at` is always a place for `error`."""
 
     def __init__(self, error: Locator) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from tensorjt.errors import FormatError
 from tensorjt.formats.builder import Located
 from tensorjt.formats.numbers import NotANumberError, parse_numbers
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model.tables import Floats
 
 _LARGEST_EXACT = 2**53
@@ -22,7 +22,7 @@ def without_comments(text: str) -> str:
 class Numbers:
     """A cursor over all the numbers of a file. None is negative, infinite or NaN."""
 
-    def __init__(self, source: Source, text: str) -> None:
+    def __init__(self, source: ModelFile, text: str) -> None:
         self._source = source
         self._text = text
         try:

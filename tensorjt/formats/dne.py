@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorjt.formats.builder import Builder, interval_labels, unsupported
+from tensorjt.formats.builder import NetworkBuilder, interval_labels, unsupported
 from tensorjt.formats.dne_strings import strings
 from tensorjt.formats.properties import numbers_in, pixels_in
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner, Span, assignments, listed
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model import BayesianNetwork
 from tensorjt.model.tables import Floats
 
@@ -60,10 +60,10 @@ class _Node:
         return "continuous" if kind == "nature" and is_continuous else kind
 
 
-def read(source: Source) -> BayesianNetwork:
+def read(source: ModelFile) -> BayesianNetwork:
     """Parse a DNE file."""
     scanner = Scanner(source, SLASH_COMMENTS)
-    builder = Builder(scanner.error)
+    builder = NetworkBuilder(scanner.error)
     scanner.expect("bnet")
     builder.found.about["title"] = scanner.until("{").text.strip()
     nodes = []
@@ -90,14 +90,14 @@ def read(source: Source) -> BayesianNetwork:
     return builder.network()
 
 
-def _setting(scanner: Scanner, builder: Builder) -> None:
+def _setting(scanner: Scanner, builder: NetworkBuilder) -> None:
     key, text = scanner.peek(), scanner.setting()
     if key in ("title", "comment"):
         builder.found.about[key] = "".join(strings(text, scanner.source.encoding))
     builder.found.drop_keys([key] if text.strip() else [], _MEANINGS)
 
 
-def _described(builder: Builder, node: _Node) -> dict[str, Any]:
+def _described(builder: NetworkBuilder, node: _Node) -> dict[str, Any]:
     builder.found.drop_keys(node.fields, _MEANINGS)
     titles = tuple(node.texts("statetitles"))
     visual = node.fields.get("visual {}", Span("", 0)).text
@@ -111,7 +111,7 @@ def _described(builder: Builder, node: _Node) -> dict[str, Any]:
     }
 
 
-def _states(builder: Builder, node: _Node) -> list[str]:
+def _states(builder: NetworkBuilder, node: _Node) -> list[str]:
     levels = node.items("levels")
     if node.word("discrete") == "false":
         levels = interval_labels(levels)
@@ -137,7 +137,9 @@ def _has_table(scanner: Scanner, node: _Node) -> bool:
     return False
 
 
-def _table(scanner: Scanner, builder: Builder, node: _Node, shape: tuple[int, ...]) -> Floats:
+def _table(
+    scanner: Scanner, builder: NetworkBuilder, node: _Node, shape: tuple[int, ...]
+) -> Floats:
     probs, functable = node.fields.get("probs"), node.fields.get("functable")
     if functable and (not probs or node.word("chance") == "determin"):
         by_index = {f"#{i}": state for i, state in enumerate(builder.states[node.name])}

@@ -10,7 +10,7 @@ _LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b'"': b'"', b"\\": b"\\", Non
 
 
 def strings(text: str, encoding: str | None) -> list[str]:
-    """What each string in `text` says. Bytes that do not decode are left as `Source.text` does."""
+    """What each string in `text` says. Bytes that do not decode stay as in `ModelFile.text`."""
     return [_decoded(string[1:-1], encoding or "utf-8") for string in re.findall(STRING, text)]
 
 

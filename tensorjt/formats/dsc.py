@@ -3,10 +3,10 @@
 import re
 
 from tensorjt.formats import rows
-from tensorjt.formats.builder import Builder, unsupported
+from tensorjt.formats.builder import NetworkBuilder, unsupported
 from tensorjt.formats.properties import pixels_in
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner, Span, labels, text_of
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model import BayesianNetwork
 
 _DISCRETE = re.compile(
@@ -14,10 +14,10 @@ _DISCRETE = re.compile(
 )
 
 
-def read(source: Source) -> BayesianNetwork:
+def read(source: ModelFile) -> BayesianNetwork:
     """Parse a DSC file."""
     scanner = Scanner(source, SLASH_COMMENTS)
-    builder = Builder(scanner.error)
+    builder = NetworkBuilder(scanner.error)
     if scanner.accept("belief") or scanner.accept("diagnostic") or scanner.peek() == "network":
         scanner.expect("network")
         if scanner.peek() not in ("node", "{"):
@@ -38,7 +38,7 @@ def read(source: Source) -> BayesianNetwork:
     return builder.network(has_end_mark=False)
 
 
-def _node(scanner: Scanner, builder: Builder) -> None:
+def _node(scanner: Scanner, builder: NetworkBuilder) -> None:
     words, at = [scanner.name()], scanner.at
     while scanner.peek() != "{":  # bnlearn writes a name with spaces as it is.
         words.append(scanner.name("'{'"))
@@ -53,7 +53,7 @@ def _node(scanner: Scanner, builder: Builder) -> None:
         builder.found.drop_keys(texts, {})
 
 
-def _states(builder: Builder, name: str, kind: Span) -> list[str]:
+def _states(builder: NetworkBuilder, name: str, kind: Span) -> list[str]:
     match = _DISCRETE.fullmatch(kind.text)
     if not match:
         raise builder.error(unsupported(name, kind.text.strip()[:40]), kind.at)

@@ -4,11 +4,11 @@ import numpy as np
 
 from tensorjt.formats.counted import Numbers, without_comments
 from tensorjt.formats.limits import Allowance
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model import Factor, MarkovNetwork
 
 
-def read(source: Source) -> MarkovNetwork:
+def read(source: ModelFile) -> MarkovNetwork:
     """Parse an FG file. Variables are named by their labels, in ascending order."""
     numbers = Numbers(source, without_comments(source.text()))
     allowance = Allowance()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tensorjt.errors import FormatError, ModelError, OptionError, TensorJTWarning
 from tensorjt.formats import limits
-from tensorjt.formats.source import DIALECTS, FilePath, Source, file_name
+from tensorjt.formats.source import DIALECTS, FilePath, ModelFile, file_name
 from tensorjt.model import Network
 
 
@@ -56,7 +56,7 @@ def load(
     """
     if dialect is not None and dialect not in DIALECTS:
         raise OptionError(f"Unknown dialect {dialect!r}. Choose one of {', '.join(DIALECTS)}.")
-    source = Source.read(path, encoding, dialect)
+    source = ModelFile.read(path, encoding, dialect)
     chosen = _format(source.path, _xml_format(source) if format is None else format)
     try:
         net: Network = _module(chosen).read(source)
@@ -123,7 +123,7 @@ def _format(name: str, format: str | None) -> Format:
     )
 
 
-def _xml_format(source: Source) -> str | None:
+def _xml_format(source: ModelFile) -> str | None:
     # Suffixes mislead here: XMLBIF is often saved as .bif, and either kind as .xml.
     # The marks are ASCII, so without the zeros and the BOM they are the same in any UTF.
     head = source.data[:4096].lstrip(b"\0\xef\xbb\xbf\xfe\xff \t\r\n")

@@ -10,7 +10,7 @@ import numpy as np
 from tensorjt.errors import ModelError
 from tensorjt.formats.info_json import info_entry, info_in
 from tensorjt.formats.limits import Allowance
-from tensorjt.formats.source import Source, check_decoded
+from tensorjt.formats.source import ModelFile, check_decoded
 from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, Network, NoisyMax
 from tensorjt.model.labels import repeated
 from tensorjt.model.tables import Floats, Placeholder
@@ -29,7 +29,7 @@ _JSON_NAMES = {
 }
 
 
-def read(source: Source) -> Network:
+def read(source: ModelFile) -> Network:
     """Parse a JSON model."""
     text = source.text()
     try:

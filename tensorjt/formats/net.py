@@ -8,11 +8,11 @@ import numpy as np
 
 from tensorjt.errors import FormatError
 from tensorjt.formats import net_info, rows
-from tensorjt.formats.builder import Builder, interval_labels, unsupported
+from tensorjt.formats.builder import NetworkBuilder, interval_labels, unsupported
 from tensorjt.formats.label_lists import sides
 from tensorjt.formats.numbers import spelled
 from tensorjt.formats.scanner import PERCENT_COMMENTS, Scanner, Span, assignments, listed, text_of
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.formats.writing import expanded, nodes, quoted, spellable
 from tensorjt.model import BayesianNetwork, Network
 from tensorjt.model.tables import ROW_SUM_TOLERANCE, Floats, Placeholder
@@ -21,7 +21,7 @@ _OTHER_KINDS = ("continuous", "decision", "utility", "function", "temporal", "in
 _AGRUM_STATES = re.compile(rb'(?<=states = \()[^"\n]*(?= \);)')
 
 
-def read(source: Source) -> BayesianNetwork:
+def read(source: ModelFile) -> BayesianNetwork:
     """Parse a NET file, or a single class that has no instances."""
     if b'software = "aGrUM' not in source.data[:4096]:
         return _read(source)
@@ -34,9 +34,9 @@ def read(source: Source) -> BayesianNetwork:
         raise FormatError(f"{error} {cause} If one does, use tjt.from_pyagrum.") from None
 
 
-def _read(source: Source) -> BayesianNetwork:
+def _read(source: ModelFile) -> BayesianNetwork:
     scanner = Scanner(source, PERCENT_COMMENTS)
-    builder = Builder(scanner.error)
+    builder = NetworkBuilder(scanner.error)
     settings = {}
     if in_class := scanner.accept("class"):
         settings["name"] = scanner.until("{").text
@@ -73,7 +73,7 @@ def _read(source: Source) -> BayesianNetwork:
     return builder.network(has_end_mark=in_class)
 
 
-def _node(scanner: Scanner, builder: Builder) -> None:
+def _node(scanner: Scanner, builder: NetworkBuilder) -> None:
     name, at = scanner.name(), scanner.at
     attributes = scanner.attributes("'{', as a name in NET is one word")
     builder.declare(name, _states(attributes), at)
@@ -83,7 +83,7 @@ def _node(scanner: Scanner, builder: Builder) -> None:
 
 
 def _potential(
-    scanner: Scanner, builder: Builder, header: str, attributes: dict[str, Span], at: int
+    scanner: Scanner, builder: NetworkBuilder, header: str, attributes: dict[str, Span], at: int
 ) -> None:
     children, parents = sides(header)
     if len(children) != 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorjt.formats.builder import Builder
+from tensorjt.formats.builder import NetworkBuilder
 from tensorjt.formats.label_lists import sides, spaced_labels
 from tensorjt.formats.scanner import STRING, Scanner, Span
 from tensorjt.model.tables import Floats
@@ -21,7 +21,7 @@ _KEY_WITH_BRACKETS = re.compile(r'((?:[^"\n]|' + STRING + r")*?)\)(?=[\s\d.,eE+-
 _LONGEST_SPLIT = 2**24
 
 
-class Block(NamedTuple):
+class ProbabilityBlock(NamedTuple):
     """`probability (header) { body }`."""
 
     header: Span
@@ -40,11 +40,11 @@ def header(scanner: Scanner) -> Span:
     return scanner.until(")")
 
 
-def block(scanner: Scanner) -> Block:
+def block(scanner: Scanner) -> ProbabilityBlock:
     """Take a probability block. It waits until all the variables are declared."""
     names = header(scanner)
     scanner.expect("{")
-    return Block(names, scanner.until("}"))
+    return ProbabilityBlock(names, scanner.until("}"))
 
 
 def property_text(scanner: Scanner) -> str:
@@ -55,7 +55,10 @@ def property_text(scanner: Scanner) -> str:
 
 
 def add_table(
-    scanner: Scanner, builder: Builder, unread: Block, keys_are_positions: bool = False
+    scanner: Scanner,
+    builder: NetworkBuilder,
+    unread: ProbabilityBlock,
+    keys_are_positions: bool = False,
 ) -> None:
     """Read a block, and give the table to the builder."""
     before, after = sides(unread.header.text, builder.states)
@@ -106,7 +109,7 @@ def plain_rows(body: str, keys: Sequence[Collection[str]], states: int) -> list[
 
 def _by_statements(
     scanner: Scanner,
-    builder: Builder,
+    builder: NetworkBuilder,
     block: _Family,
     keys: Sequence[Mapping[str, int]],
     shape: tuple[int, ...],

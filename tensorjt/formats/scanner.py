@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensorjt.errors import FormatError
 from tensorjt.formats.limits import MAX_NESTING
 from tensorjt.formats.numbers import NotANumberError, parse_numbers
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model.tables import Floats
 
 STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
@@ -38,7 +38,7 @@ class Scanner:
     Lists of labels and numbers are taken whole, as spans: token by token is many times slower.
     """
 
-    def __init__(self, source: Source, comments: str) -> None:
+    def __init__(self, source: ModelFile, comments: str) -> None:
         self.source = source
         self.text = _without_comments(source.text(), comments)
         self.at = 0

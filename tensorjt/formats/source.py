@@ -22,7 +22,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK_BYTES = 2**16
 
 
-class Source(NamedTuple):
+class ModelFile(NamedTuple):
     """A file's bytes, decompressed."""
 
     path: str
@@ -33,7 +33,7 @@ class Source(NamedTuple):
     @classmethod
     def read(
         cls, path: FilePath, encoding: str | None = None, dialect: str | None = None
-    ) -> "Source":
+    ) -> "ModelFile":
         """Read a file or a pipe, gzipped or not, up to the limit on size."""
         name = file_name(path)
         try:
@@ -80,7 +80,7 @@ def unreadable(path: FilePath, error: Exception) -> FormatError:
 
 
 def is_decoded(texts: Iterable[str]) -> bool:
-    """Whether the texts are free of bytes that `Source.text` could not decode."""
+    """Whether the texts are free of bytes that `ModelFile.text` could not decode."""
     try:
         "".join(texts).encode()
     except UnicodeEncodeError:

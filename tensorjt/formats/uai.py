@@ -9,7 +9,7 @@ from tensorjt.formats.counted import Numbers, without_comments
 from tensorjt.formats.descriptions import Descriptions
 from tensorjt.formats.limits import Allowance
 from tensorjt.formats.numbers import spelled
-from tensorjt.formats.source import FilePath, Source
+from tensorjt.formats.source import FilePath, ModelFile
 from tensorjt.formats.uai_dialects import Flat
 from tensorjt.formats.uai_names import Names, stored_names
 from tensorjt.formats.writing import potentials, refuse_placeholders
@@ -19,7 +19,7 @@ from tensorjt.model.tables import Floats, variable_names
 _TO_MARKOV = "If the tables are not conditional distributions, change BAYES to MARKOV."
 
 
-def read(source: Source) -> Network:
+def read(source: ModelFile) -> Network:
     """Parse a model file."""
     text = source.text()
     content = without_comments(text)
@@ -121,7 +121,7 @@ def write(net: Network) -> Iterator[str]:
 
 
 def _numbers_in(path: FilePath) -> Numbers:
-    source = Source.read(path)
+    source = ModelFile.read(path)
     return Numbers(source, without_comments(source.text()))
 
 

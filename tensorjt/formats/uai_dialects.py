@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model.tables import ROW_SUM_TOLERANCE, Floats
 
 _PRINTED_DIGITS = 1e-5
@@ -68,7 +68,7 @@ def could_be_pgmpys(text: str, cards: list[int]) -> bool:
 
 
 @np.errstate(over="ignore")
-def bayesian_dialect(source: Source, text: str, cards: list[int], flats: list[Flat]) -> str:
+def bayesian_dialect(source: ModelFile, text: str, cards: list[int], flats: list[Flat]) -> str:
     """The dialect of a BAYES file. It is refused if that is in doubt and changes a number."""
 
     def differs(dialect: str) -> bool:
@@ -105,7 +105,7 @@ def bayesian_dialect(source: Source, text: str, cards: list[int], flats: list[Fl
 
 
 def markov_tables(
-    source: Source, text: str, dialect: str | None, flats: list[Flat]
+    source: ModelFile, text: str, dialect: str | None, flats: list[Flat]
 ) -> list[Floats]:
     """The tables of a MARKOV file."""
     standard = [flat.values.reshape(flat.shape) for flat in flats]

@@ -7,7 +7,7 @@ import json
 from typing import NamedTuple
 
 from tensorjt.formats.info_json import info_entry, info_in
-from tensorjt.formats.source import Source, check_decoded
+from tensorjt.formats.source import ModelFile, check_decoded
 from tensorjt.model import Info, Network
 from tensorjt.model.info import NO_INFO
 from tensorjt.model.labels import state_labels
@@ -47,7 +47,7 @@ class Names(NamedTuple):
         return _COMMENT + json.dumps(stored | info_entry(self.about))
 
 
-def stored_names(source: Source, text: str, cards: list[int], tables: int) -> Names | None:
+def stored_names(source: ModelFile, text: str, cards: list[int], tables: int) -> Names | None:
     """The names in a file's comment, if it has one."""
     start = text.find(_COMMENT)
     if start < 0:

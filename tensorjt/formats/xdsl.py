@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.formats import properties, xdsl_ids, xdsl_info, xml_tree
-from tensorjt.formats.builder import Builder, Located, interval_labels, unsupported
-from tensorjt.formats.source import Source
+from tensorjt.formats.builder import Located, NetworkBuilder, interval_labels, unsupported
+from tensorjt.formats.source import ModelFile
 from tensorjt.formats.xdsl_writer import FILE_ORDER, LABEL_OF, NAME, write
 from tensorjt.formats.xml_tree import Element
 from tensorjt.model import BayesianNetwork, NoisyMax
@@ -21,10 +21,10 @@ class _Node(NamedTuple):
     """Our properties in it."""
 
 
-def read(source: Source) -> BayesianNetwork:
+def read(source: ModelFile) -> BayesianNetwork:
     """Parse an XDSL file. Names and labels are the ids, not GeNIe's display names."""
     root = xml_tree.parse(source, "smile")
-    builder = Builder(source.error)
+    builder = NetworkBuilder(source.error)
     elements = root.one("nodes").children
     temporal = [element for dynamic in root.all("dynamic") for element in dynamic.children]
     for index, element in enumerate((*elements, *temporal)):
@@ -63,7 +63,7 @@ def _refuse_spaced_parents(elements: list[Element]) -> None:
             )
 
 
-def _has_first_parent_fastest(source: Source, root: Element) -> bool:
+def _has_first_parent_fastest(source: ModelFile, root: Element) -> bool:
     """Whether the file is pyAgrum's, whose tables have the parents in reverse of GeNIe's order."""
     if source.dialect:
         return source.dialect == "pyagrum"
@@ -106,7 +106,7 @@ def _in_saved_order(nodes: list[_Node]) -> list[_Node]:
     return [by_position[p] for p in positions] if by_position.keys() == set(positions) else nodes
 
 
-def _add(builder: Builder, node: _Node, parents: list[str], is_reversed: bool) -> None:
+def _add(builder: NetworkBuilder, node: _Node, parents: list[str], is_reversed: bool) -> None:
     element, child, line = node.element, node.name, node.element.line
     if element.tag == "noisymax":
         builder.add_node(_noisy_max(builder, element, child, parents), line)
@@ -124,7 +124,9 @@ def _add(builder: Builder, node: _Node, parents: list[str], is_reversed: bool) -
     builder.add(child, parents, np.moveaxis(table.T, 0, -1) if is_reversed else table, line)
 
 
-def _noisy_max(builder: Builder, element: Element, child: str, parents: list[str]) -> NoisyMax:
+def _noisy_max(
+    builder: NetworkBuilder, element: Element, child: str, parents: list[str]
+) -> NoisyMax:
     line = element.line
     *counts, width = builder.counts((*parents, child), line)
     values = element.one("parameters").numbers()

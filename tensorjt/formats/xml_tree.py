@@ -9,7 +9,7 @@ from tensorjt.errors import FormatError
 from tensorjt.formats import limits
 from tensorjt.formats.builder import Located
 from tensorjt.formats.numbers import parse_numbers
-from tensorjt.formats.source import GIVE_ENCODING, Source, is_decoded
+from tensorjt.formats.source import GIVE_ENCODING, ModelFile, is_decoded
 from tensorjt.formats.writing import spellable
 from tensorjt.model.tables import Floats
 
@@ -27,7 +27,7 @@ _ESCAPES = {
 class Element:
     """An element. Its tag and its attributes' names are in lower case, without a prefix."""
 
-    source: Source
+    source: ModelFile
     tag: str
     attributes: dict[str, str]
     line: int
@@ -64,7 +64,7 @@ class Element:
             return parse_numbers(self.text.replace(",", " "))
 
 
-def parse(source: Source, *roots: str) -> Element:
+def parse(source: ModelFile, *roots: str) -> Element:
     """The root element, which must have one of the tags `roots`."""
     open_elements = [Element(source, "document", {}, 1)]
     count = 0
@@ -112,7 +112,7 @@ def parse(source: Source, *roots: str) -> Element:
     return root
 
 
-def _likely_cause(source: Source) -> str:
+def _likely_cause(source: ModelFile) -> str:
     if not is_decoded([source.text()]):
         return f"Is it cut short, or in another encoding than it declares? {GIVE_ENCODING}"
     if b"grum" in source.data[:4096].lower():

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensorjt.formats import properties, xml_tree
-from tensorjt.formats.builder import Builder, unsupported
+from tensorjt.formats.builder import NetworkBuilder, unsupported
 from tensorjt.formats.descriptions import UNNAMED
 from tensorjt.formats.numbers import spelled
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.formats.writing import cannot_hold, conditional_tables
 from tensorjt.formats.xml_tree import Element
 from tensorjt.model import BayesianNetwork, Info, Network
@@ -15,11 +15,11 @@ from tensorjt.model import BayesianNetwork, Info, Network
 _CHANCE_TYPES = ("nature", "discrete", "chance")
 
 
-def read(source: Source) -> BayesianNetwork:
+def read(source: ModelFile) -> BayesianNetwork:
     """Parse an XMLBIF file."""
     root = xml_tree.parse(source, "bif", "network")
     network = root if root.tag == "network" else root.one("network")
-    builder = Builder(source.error)
+    builder = NetworkBuilder(source.error)
     title = "".join(name.text for name in network.all("name"))
     builder.found.about = {"title": title, **_described(builder, network, "")}
     for variable in network.all("variable"):
@@ -52,7 +52,7 @@ def read(source: Source) -> BayesianNetwork:
     return builder.network()
 
 
-def _described(builder: Builder, element: Element, name: str) -> dict[str, Any]:
+def _described(builder: NetworkBuilder, element: Element, name: str) -> dict[str, Any]:
     pairs = (properties.split_property(entry.text) for entry in element.all("property"))
     return properties.fields_in(pairs, builder.found, name)
 

@@ -118,7 +118,7 @@ class Circuit:
         self._level[out], self._depth = level, max(self._depth, level)
 
     def _limit(self, slot: int) -> Support:
-        known = self._supports.slots.get(self.program.twins.get(slot, slot))
+        known = self._supports.slots.get(self.program.same_support.get(slot, slot))
         return known or self._supports.intern(self.program.shapes[slot], None)
 
     def _pack(self, step: Step, after: int) -> None:

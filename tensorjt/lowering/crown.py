@@ -32,8 +32,8 @@ def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: b
         return []
     terms, packed = {}, {}
     for _, out, _, _, form in program.steps:
-        twin = supports.slots.get(program.twins.get(out, out))
-        rows = twin.count if twin else program.sizes[out]
+        support = supports.slots.get(program.same_support.get(out, out))
+        rows = support.count if support else program.sizes[out]
         guess = form.size * rows // program.sizes[out]
         terms[out] = supports.terms.get(program.origins.get(out, out), guess)
         slowdown = UNCACHED_SLOWDOWN if terms[out] > CACHED_TERMS else 1

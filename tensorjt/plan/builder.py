@@ -1,9 +1,16 @@
 """Writing a program, with the rescaling and the bound that make plain floats safe.
 
 Between two rescalings every input is at most 1, so underflow can take at most a known floor from
-any entry. Beside each rescaled message runs a twin with that floor added: an upper bound on the
+any entry. Beside each rescaled message runs a copy with that floor added: an upper bound on the
 exact message. Where Z and its bound agree, nothing that mattered was lost. The floor never
 touches a result; it only tells which cases must be redone in log-space.
+
+A message m with the bound u, which is m itself until the first rescaling, is rescaled by
+
+    u = u + floor;  scale = sum(u);  m = m / scale;  u = u / scale
+
+So in float32, with a floor of 1e-36, m = [1e-30, 0] becomes about [1, 0], under a bound of about
+[1, 1e-6]. If later evidence favours the second state, the two ends disagree.
 """
 
 import math
@@ -64,8 +71,13 @@ class Builder:
         program.shapes.append(tuple(map(self.cards.__getitem__, scope)))
         return len(program.scopes) - 1
 
-    def step(self, op: Op, left: int, right: int, scope: Scope, twin: int | None = None) -> int:
-        """Append a step, and return the slot of its result."""
+    def step(
+        self, op: Op, left: int, right: int, scope: Scope, same_support: int | None = None
+    ) -> int:
+        """Append a step, and return the slot of its result.
+
+        Its result matters only at the entries where the inward slot `same_support` does.
+        """
         program = self.program
         variables = program.scopes[left]
         count = len(variables)
@@ -82,8 +94,8 @@ class Builder:
         )
         out = self._slot(scope)
         program.steps.append(Step(op, out, left, right, form))
-        if twin is not None:
-            program.twins[out] = twin
+        if same_support is not None:
+            program.same_support[out] = same_support
         return out
 
     def inward(self, left: int, right: int, scope: Scope, op: Op = Op.SUM) -> int:
@@ -96,7 +108,7 @@ class Builder:
             program.steps.append(
                 Step(op, bound, upper.get(left, left), upper.get(right, right), step.form)
             )
-            program.twins[bound] = program.origins[bound] = out
+            program.same_support[bound] = program.origins[bound] = out
         load[out] = load.get(left, 0) + load.get(right, 0)
         if self._grows:
             summed = math.log(step.form.size) - math.log(math.prod(program.shapes[out]))
@@ -107,11 +119,11 @@ class Builder:
 
     def _rescaled(self, slot: int) -> int:
         scope = self.program.scopes[slot]
-        bound = self.step(Op.ADD, self._upper.get(slot, slot), FLOOR, scope, twin=slot)
+        bound = self.step(Op.ADD, self._upper.get(slot, slot), FLOOR, scope, same_support=slot)
         self._scales.append(scale := self.step(Op.SUM, bound, ONE, ()))
         out = self.step(Op.DIVIDE, slot, scale, scope)
         self.program.inward.append(self.program.steps[-1])
-        self._upper[out] = self.step(Op.DIVIDE, bound, scale, scope, twin=out)
+        self._upper[out] = self.step(Op.DIVIDE, bound, scale, scope, same_support=out)
         return out
 
     def close(self, root: int) -> int:

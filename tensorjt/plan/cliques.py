@@ -64,7 +64,9 @@ def _hugin(tree: _Collected) -> tuple[dict[int, int], dict[int, int]]:
     """Beliefs, and downward messages: the new separator table divided by the old one."""
     builder, root = tree.builder, tree.tree.root
     table = tree.tables[root]
-    beliefs = {root: builder.step(Op.DIVIDE, table, tree.total, tree.union(table), twin=table)}
+    beliefs = {
+        root: builder.step(Op.DIVIDE, table, tree.total, tree.union(table), same_support=table)
+    }
     downward = {}
     for child, parent in reversed(tree.tree.edges):
         table = tree.tables[child]

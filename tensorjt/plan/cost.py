@@ -36,3 +36,11 @@ def dense_seconds(multiply_adds: float, entries: float) -> float:
 def packed_seconds(terms: float, rows: float) -> float:
     """A step run as `terms` products that are not zero, summed into `rows`."""
     return TERM * terms + ROW * rows
+
+
+SECONDS_PER_MOVE = 5e-6
+"""Trying one rotation of a contraction tree. The search counts all its work in such moves."""
+MOVES_PER_VERTEX = 8
+"""One greedy elimination, for each vertex."""
+MOVES_PER_STEP = 12
+"""Starting to anneal and regrouping the result, for each step."""

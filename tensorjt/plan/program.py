@@ -1,4 +1,13 @@
-"""A query as a flat list of pairwise steps on numbered tensors, called slots."""
+"""A query as a flat list of pairwise steps on numbered tensors, called slots.
+
+Slots 0 to 2 are constants. With a table over variables (7, 9) in slot 3 and a vector over (9,) in
+slot 4, the message `einsum("ab,b->a")` is the step that makes slot 5. Its form numbers the axes,
+not the variables, so every step of that shape shares it:
+
+>>> step = Step(Op.SUM, 5, 3, 4, Form(left=(0, 1), right=(1,), out=(0,), dims=(2, 3)))
+>>> step.form.size, step.form.entries  # 2 * 3 multiply-adds, on 6 + 3 + 2 entries
+(6, 11)
+"""
 
 import math
 from collections.abc import Container, Sequence
@@ -97,7 +106,7 @@ class Program:
     """The leaves that fill the two input vectors, in order, without repeats."""
     inward: list[Step] = field(default_factory=list)
     """The steps that make Z. They form a tree."""
-    twins: dict[int, int] = field(default_factory=dict)
+    same_support: dict[int, int] = field(default_factory=dict)
     """For a slot, an inward slot whose irrelevant entries are irrelevant in it too."""
     origins: dict[int, int] = field(default_factory=dict)
     """For a slot, an inward slot whose step has the same products."""

@@ -7,16 +7,11 @@ from itertools import count
 from tensorjt.graph import Elimination, Graph, Scope, eliminate, eliminate_in_order, moralise
 from tensorjt.graph.undirected import components
 from tensorjt.plan.annealing import BROAD, FOCUSED, Annealer
-from tensorjt.plan.cost import ENTRY
+from tensorjt.plan.cost import ENTRY, MOVES_PER_STEP, MOVES_PER_VERTEX, SECONDS_PER_MOVE
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.regroup import regrouped
 from tensorjt.plan.tables import Mask
 
-_SECONDS_PER_MOVE = 5e-6
-_MOVES_PER_VERTEX = 8
-"""What one greedy elimination costs, in moves."""
-_MOVES_PER_STEP = 12
-"""What it costs to start annealing and to regroup its result."""
 _FIRST_RUN = 50_000
 _BATCH_RUN = 220_000
 """The longest search, in moves, that many cases can ask for."""
@@ -56,7 +51,7 @@ class Search:
         `masks` are the tables with zeros. An `earlier` plan of the same leaves is the start.
         """
         plan = earlier or self._triangulated(leaves, cards, keep)
-        if not (moves := round(self.seconds_for(plan) / _SECONDS_PER_MOVE)):
+        if not (moves := round(self.seconds_for(plan) / SECONDS_PER_MOVE)):
             return plan
         annealer = Annealer(plan, masks if self.packs else None)
         if self.packs and annealer.seconds > _TOO_DEAR_TO_PACK:
@@ -86,23 +81,23 @@ class Search:
         # A clique that is just one table's scope is in every junction tree.
         forced = set(map(frozenset, plan.scopes[: plan.leaf_count]))
         open_size = sum(plan.size(c) for c in plan.tree.cliques if frozenset(c) not in forced)
-        moves = self._moves(open_size) - _MOVES_PER_STEP * len(plan.merges)
-        return max(moves, 0) * _SECONDS_PER_MOVE
+        moves = self._moves(open_size) - MOVES_PER_STEP * len(plan.merges)
+        return max(moves, 0) * SECONDS_PER_MOVE
 
     def _moves(self, total_size: int) -> int:
         if total_size > _BEYOND_REPAIR:
             return 0
         one_case = _SHARE * ENTRY * total_size
         seconds = max(
-            min(one_case * self.cases, _BATCH_RUN * _SECONDS_PER_MOVE), min(one_case, _CASE_SECONDS)
+            min(one_case * self.cases, _BATCH_RUN * SECONDS_PER_MOVE), min(one_case, _CASE_SECONDS)
         )
-        return int(self.effort * seconds / _SECONDS_PER_MOVE)
+        return int(self.effort * seconds / SECONDS_PER_MOVE)
 
     def _overtime(self, total_size: int) -> int:
         """The moves for a case that can be answered, but in far more time than the search took."""
         seconds = min(_SHARE * ENTRY * total_size, _OVERTIME_SECONDS)
         is_due = seconds > _CASE_SECONDS and total_size <= _WITHIN_REACH
-        return is_due * int(self.effort * seconds / _SECONDS_PER_MOVE)
+        return is_due * int(self.effort * seconds / SECONDS_PER_MOVE)
 
     def _eliminated(self, graph: Graph, cards: list[int], number: dict[int, int]) -> Elimination:
         if isinstance(self.order, str):
@@ -115,7 +110,7 @@ class Search:
         most = 12 * _FIRST_RUN if self.cases == 1 else 2 * _BATCH_RUN
         spent = 0
         for rival in _rivals(graph):
-            spent += _MOVES_PER_VERTEX * len(graph) + 4 * sum(map(len, best.cliques)) + 50
+            spent += MOVES_PER_VERTEX * len(graph) + 4 * sum(map(len, best.cliques)) + 50
             # Sweeps are cheap to refute, and can rescue a grid that looks hopeless.
             is_sweep = isinstance(rival, list) and best.total_size > _BEYOND_REPAIR
             if spent > min(self._moves(best.total_size), self.effort * most) / 6 and not is_sweep:

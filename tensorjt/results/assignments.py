@@ -12,7 +12,7 @@ from tensorjt.cases import Batch
 from tensorjt.cases.cells import Integers
 from tensorjt.model.by_name import NameDict
 from tensorjt.results.display import Grid
-from tensorjt.results.layout import Coded, Layout, Values, free_name
+from tensorjt.results.layout import Coded, ResultLayout, Values, free_name
 from tensorjt.results.result import ByVariable, Deferred, Result, Variables, counted
 
 
@@ -73,14 +73,14 @@ class Explanation(Result):
         """ln P(assignment, evidence)."""
         return self._per_case(self._log_joint())
 
-    def _layout(self, score: str, values: NDArray[Any]) -> Layout:
+    def _layout(self, score: str, values: NDArray[Any]) -> ResultLayout:
         own: list[tuple[str, Values]] = [
             (free_name(score, self.variables), values),
             *label_columns(self.variables, self.codes),
         ]
-        return Layout.after_carried(self.batch.source, own)
+        return ResultLayout.after_carried(self.batch.source, own)
 
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """The carried columns, `log_joint`, then a column for each variable."""
         return self._layout("log_joint", self._log_joint())
 
@@ -93,7 +93,7 @@ class Explanation(Result):
         return Grid(title, ["variable", "state"], rows, len(self.variables) - len(rows))
 
 
-def ranked_layout(explanations: Sequence[Explanation]) -> Layout:
+def ranked_layout(explanations: Sequence[Explanation]) -> ResultLayout:
     """The results of `top_k` in one table: for each case, a row for each possible rank."""
     best = explanations[0]
     log_joints = np.stack([np.atleast_1d(each.log_joint) for each in explanations], axis=1)
@@ -103,7 +103,7 @@ def ranked_layout(explanations: Sequence[Explanation]) -> Layout:
     codes = np.stack([each.codes for each in explanations], axis=1)[listed]
     scores = [("rank", ranks + 1), ("log_joint", log_joints[listed])]
     own = [(free_name(name, best.variables), values) for name, values in scores]
-    return Layout.of_rows(best.batch, rows, [*own, *label_columns(best.variables, codes)])
+    return ResultLayout.of_rows(best.batch, rows, [*own, *label_columns(best.variables, codes)])
 
 
 class Samples(Result, LabelArrays):
@@ -117,12 +117,12 @@ class Samples(Result, LabelArrays):
         LabelArrays.__init__(self, variables, codes[0] if batch.single else codes)
         self.codes = codes
 
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """A row for each draw. With many cases, the carried columns and `case` say whose it is."""
         cases, draws, width = self.codes.shape
         rows = np.repeat(np.arange(cases), draws)
         columns = label_columns(self.variables, self.codes.reshape(cases * draws, width))
-        return Layout.of_rows(self.batch, rows, list(columns))
+        return ResultLayout.of_rows(self.batch, rows, list(columns))
 
     def grid(self, limit: int | None = None) -> Grid:
         """A row for each draw."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorjt.results.layout import Coded, Copied, Filled, Layout, Values
+from tensorjt.results.layout import Coded, Copied, Filled, ResultLayout, Values
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -33,7 +33,7 @@ class Grid:
     hidden_columns: int = 0
 
     @classmethod
-    def of(cls, title: str, layout: Layout, limit: int | None) -> "Grid":
+    def of(cls, title: str, layout: ResultLayout, limit: int | None) -> "Grid":
         """The top left corner of a layout, or all of it if `limit` is None."""
         shown = dict(islice(layout.columns.items(), None if limit is None else _PREVIEW_COLUMNS))
         rows = list(zip(*(_head(values, layout, limit) for values in shown.values()), strict=True))
@@ -100,7 +100,7 @@ def _text(cell: object) -> str:
     return "" if cell is None else printable(str(cell))
 
 
-def _head(values: Values, layout: Layout, limit: int | None) -> list[Any]:
+def _head(values: Values, layout: ResultLayout, limit: int | None) -> list[Any]:
     if isinstance(values, Filled):
         values = values.coded
     if isinstance(values, Coded):

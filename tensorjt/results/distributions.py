@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tensorjt.cases import Batch
 from tensorjt.results.display import Grid
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 from tensorjt.results.result import ByVariable, Deferred, Result, Variables
 
 
@@ -43,16 +43,16 @@ class Distribution(Result):
         cases, *shape = self.probabilities.shape
         return self.probabilities.reshape(cases, math.prod(shape))
 
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """The carried columns, `log_evidence`, then a column for each event."""
         events = zip(self._event_names(), self._flat().T, strict=True)
         own = [("log_evidence", self._log_evidence()), *events]
-        return Layout.after_carried(self.batch.source, own)
+        return ResultLayout.after_carried(self.batch.source, own)
 
     def _grid_of_cases(self, limit: int | None) -> Grid:
         # Showing a result must not compute a normaliser that nobody has asked for.
         events = zip(self._event_names(), self._flat().T, strict=True)
-        return Grid.of(self._title(), Layout.after_carried(self.batch.source, events), limit)
+        return Grid.of(self._title(), ResultLayout.after_carried(self.batch.source, events), limit)
 
     def _grid_of_events(
         self, header: list[str], events: Iterator[tuple[str, ...]], limit: int | None

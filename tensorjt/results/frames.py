@@ -9,10 +9,10 @@ from tensorjt.cases import arrow
 from tensorjt.cases.cells import Integers, is_null
 from tensorjt.cases.table import Column
 from tensorjt.results import filling
-from tensorjt.results.layout import Coded, Copied, Filled, Layout, Values
+from tensorjt.results.layout import Coded, Copied, Filled, ResultLayout, Values
 
 
-def to_frame(layout: Layout) -> Any:
+def to_frame(layout: ResultLayout) -> Any:
     """The input's kind of table. For dicts and files, that is pandas if it is installed."""
     kind = layout.table.kind
     if kind == "polars":
@@ -22,13 +22,13 @@ def to_frame(layout: Layout) -> Any:
     return _to_pandas(layout)
 
 
-def to_arrow(layout: Layout) -> pa.Table:
+def to_arrow(layout: ResultLayout) -> pa.Table:
     """An Arrow table, which shares the result's memory where it can."""
     arrays = [_array(values, layout.rows) for values in layout.columns.values()]
     return pa.Table.from_arrays(arrays, names=list(map(str, layout.columns)))
 
 
-def _to_pandas(layout: Layout) -> Any:
+def _to_pandas(layout: ResultLayout) -> Any:
     import pandas as pd
 
     def column(values: Values) -> Any:
@@ -47,7 +47,7 @@ def _to_pandas(layout: Layout) -> Any:
     return frame
 
 
-def _to_polars(layout: Layout) -> Any:
+def _to_polars(layout: ResultLayout) -> Any:
     import polars as pl
 
     def column(values: Values) -> Any:

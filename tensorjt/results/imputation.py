@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tensorjt.cases.categories import declared_categories
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.results.assignments import Explanation, label_columns
-from tensorjt.results.layout import Coded, Copied, Filled, Layout, Values, free_name
+from tensorjt.results.layout import Coded, Copied, Filled, ResultLayout, Values, free_name
 
 
 def imputed(explanation: Explanation) -> Any:
@@ -21,7 +21,7 @@ def imputed(explanation: Explanation) -> Any:
     return to_frame(imputed_layout(explanation))
 
 
-def imputed_layout(explanation: Explanation) -> Layout:
+def imputed_layout(explanation: Explanation) -> ResultLayout:
     """The columns of `imputed`."""
     batch = explanation.batch
     table, header = batch.source.table, batch.source.header
@@ -40,10 +40,10 @@ def imputed_layout(explanation: Explanation) -> Layout:
             columns[free_name(name, columns)] = Copied(column)
     for name, coded in absent.values():
         columns[free_name(name, columns)] = Filled(coded)
-    return Layout(columns, table)
+    return ResultLayout(columns, table)
 
 
-def _categories(table: Table, position: int) -> list[Any] | None:
+def _categories(table: CaseTable, position: int) -> list[Any] | None:
     declared = declared_categories(table, position)
     lists = declared.lists if declared else []
     return lists[0] if lists and all(each == lists[0] for each in lists) else None

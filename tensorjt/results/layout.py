@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorjt.cases import Batch, Source
+from tensorjt.cases import Batch, CaseSource
 from tensorjt.cases.cells import Integers
-from tensorjt.cases.table import Column, Table
+from tensorjt.cases.table import CaseTable, Column
 
 
 class Coded(NamedTuple):
@@ -44,11 +44,11 @@ Values: TypeAlias = NDArray[Any] | Coded | Copied | Filled
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class ResultLayout:
     """Named columns, and the input whose kind and index they take."""
 
     columns: dict[Hashable, Values]
-    table: Table
+    table: CaseTable
     rows: Integers | None = None
     """The case that each row belongs to, where a case does not have exactly one row."""
 
@@ -61,8 +61,8 @@ class Layout:
 
     @classmethod
     def after_carried(
-        cls, source: Source, own: Iterable[tuple[str, Values]], rows: Integers | None = None
-    ) -> "Layout":
+        cls, source: CaseSource, own: Iterable[tuple[str, Values]], rows: Integers | None = None
+    ) -> "ResultLayout":
         """The carried columns, then a result's own. Where names clash, a carried one gives way."""
         table = source.table
         columns: dict[Hashable, Values] = {}
@@ -75,7 +75,9 @@ class Layout:
         return cls(carried | columns, table, rows)
 
     @classmethod
-    def of_rows(cls, batch: Batch, cases: Integers, own: Sequence[tuple[str, Values]]) -> "Layout":
+    def of_rows(
+        cls, batch: Batch, cases: Integers, own: Sequence[tuple[str, Values]]
+    ) -> "ResultLayout":
         """Any number of rows for each case. With many cases, `case` says whose each row is."""
         if not batch.single:
             own = [(free_name("case", dict(own)), cases + batch.source.first_row), *own]

@@ -12,7 +12,7 @@ from tensorjt.cases import Batch
 from tensorjt.errors import EvidenceError, NotInResultError
 from tensorjt.model.labels import Labels
 from tensorjt.results.display import Grid
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -49,7 +49,7 @@ class Result(ABC):
         return self.batch.source.carried
 
     @abstractmethod
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """The result as columns that belong to no library yet."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from tensorjt.cases import Batch
 from tensorjt.cases.cells import Integers
 from tensorjt.model.tables import log
 from tensorjt.results.display import Grid
-from tensorjt.results.layout import Coded, Layout, Values
+from tensorjt.results.layout import Coded, ResultLayout, Values
 from tensorjt.results.result import ByVariable, Result, Variables, counted
 
 
@@ -42,10 +42,10 @@ class Scores(Result, ByVariable):
         order = np.where(np.isnan(self.scores), -1, largest_first(self.scores))
         return self._per_case(Coded(order, list(self.variables)).decoded())
 
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """The carried columns, then a column for each variable."""
         columns = zip(self.variables, self.scores.T, strict=True)
-        return Layout.after_carried(self.batch.source, columns)
+        return ResultLayout.after_carried(self.batch.source, columns)
 
     def grid(self, limit: int | None = None) -> Grid:
         """The ranking of one case, or a row for each of many cases."""
@@ -113,11 +113,11 @@ class Contributions(Scores):
         """What one finding adds to the probability of each state: `posterior` less `without`."""
         return self.posterior - self.without(finding)
 
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """A row for each finding of each case, ranked, with its change to each state."""
         return self._first_cases(len(self.batch))
 
-    def _first_cases(self, count: int) -> Layout:
+    def _first_cases(self, count: int) -> ResultLayout:
         order = largest_first(self.scores[:count])
         cases, ranks = np.nonzero(np.take_along_axis(self._is_present[:count], order, axis=1))
         findings = order[cases, ranks]
@@ -127,7 +127,7 @@ class Contributions(Scores):
             (self.measure, self.scores[cases, findings]),
             *zip((f"{self.target}={state}" for state in self.states), changes.T, strict=True),
         ]
-        return Layout.of_rows(self.batch, cases, own)
+        return ResultLayout.of_rows(self.batch, cases, own)
 
     def grid(self, limit: int | None = None) -> Grid:
         """The rows of `layout`."""

@@ -12,7 +12,7 @@ from tensorjt.errors import OptionError
 from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats
 from tensorjt.results.display import Grid
-from tensorjt.results.layout import Coded, Layout, Values
+from tensorjt.results.layout import Coded, ResultLayout, Values
 from tensorjt.results.result import ByVariable, Result, Variables, counted
 from tensorjt.results.scores import largest_first
 
@@ -104,7 +104,7 @@ class Sensitivities(Result, ByVariable):
             slopes.append(Slope(name, parameter.describe(states), tuple(map(int, at)), *numbers))
         return slopes
 
-    def layout(self) -> Layout:
+    def layout(self) -> ResultLayout:
         """A row for each entry in each case, steepest first."""
         derivatives, parameters = self._flat(slice(None)), self._parameters.values()
         entries = largest_first(derivatives).ravel()
@@ -123,7 +123,7 @@ class Sensitivities(Result, ByVariable):
             ("value", values[entries]),
             ("derivative", derivatives[cases, entries]),
         ]
-        return Layout.of_rows(self.batch, cases, own)
+        return ResultLayout.of_rows(self.batch, cases, own)
 
     def grid(self, limit: int | None = None) -> Grid:
         """The steepest entries of one case, or the steepest one of each of many cases."""

@@ -10,7 +10,7 @@ import pytest
 import tensorjt as tjt
 from tensorjt.formats import bif, limits, plain_bif
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tensorjt.model import Info
 from tests.capped import assert_refused
 from tests.formats.support import LAWN, SAMPLES, assert_same, described, edited
@@ -132,7 +132,7 @@ def test_the_bif_shortcut_takes_no_mutation_that_the_full_reader_reads_otherwise
     rng, text, taken = random.Random(0), "\n".join(bif.write(placed)), 0
     for _ in range(5 * MUTATIONS):
         scanner = Scanner(
-            Source("model.bif", _mutated(text, rng).encode(), "utf-8"), SLASH_COMMENTS
+            ModelFile("model.bif", _mutated(text, rng).encode(), "utf-8"), SLASH_COMMENTS
         )
         if net := plain_bif.read(scanner.text):
             full = bif.read_in_full(scanner)

@@ -10,7 +10,7 @@ import pytest
 import tensorjt as tjt
 from tensorjt.formats import bif, plain_bif
 from tensorjt.formats.scanner import SLASH_COMMENTS, Scanner
-from tensorjt.formats.source import Source
+from tensorjt.formats.source import ModelFile
 from tests.formats.support import LAWN, SAMPLES, assert_same, edited, joint, prior, random_network
 
 LABELLED = [format for format in SAMPLES if format not in ("uai", "fg")]
@@ -200,7 +200,7 @@ def test_rows_are_read_by_their_labels(load_text, order):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_shortcut_agrees_with_the_full_reader(seed):
     text = "\n".join(bif.write(random_network(seed)))
-    full = bif.read_in_full(Scanner(Source("model.bif", text.encode()), SLASH_COMMENTS))
+    full = bif.read_in_full(Scanner(ModelFile("model.bif", text.encode()), SLASH_COMMENTS))
     assert_same(plain_bif.read(text), full)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tensorjt.cases.files import limits
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.cases.vocabulary import Vocabulary
 from tensorjt.errors import FormatError
 from tensorjt.formats.source import unreadable
@@ -25,7 +25,7 @@ _READERS = dict.fromkeys([".parquet", ".pq"], "parquet") | dict.fromkeys(
 
 def read_tables(
     path: Path, vocabulary: Vocabulary, rows: int | None, encoding: str | None
-) -> Iterator[Table]:
+) -> Iterator[CaseTable]:
     """At least one piece. All but the last have `rows` cases; None asks for the file in one."""
     kind = _READERS.get(path.suffix.lower(), "delimited")
     read = import_module(f"{__name__}.{kind}").read
@@ -33,7 +33,7 @@ def read_tables(
     first_row = 0
     try:
         for piece, progress in _regrouped(blocks, rows, path):
-            yield Table(
+            yield CaseTable(
                 piece.column_names,
                 piece.columns,
                 len(piece),

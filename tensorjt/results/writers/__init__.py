@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import BinaryIO
 
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 
 _WRITERS = {
     "table": ("text", "TextWriter"),
@@ -18,7 +18,7 @@ _WRITERS = {
 
 
 def write_pieces(
-    pieces: Iterable[Layout], stream: BinaryIO, format: str, *, sync: bool = False
+    pieces: Iterable[ResultLayout], stream: BinaryIO, format: str, *, sync: bool = False
 ) -> None:
     """Write each piece while the next is being computed. At most two are held at a time.
 

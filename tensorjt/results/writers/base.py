@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from tensorjt.cases.cells import is_null
-from tensorjt.results.layout import Copied, Layout, Values
+from tensorjt.results.layout import Copied, ResultLayout, Values
 
 
 class Writer(ABC):
@@ -17,7 +17,7 @@ class Writer(ABC):
         self.stream = stream
         self.started = False
 
-    def write(self, layout: Layout) -> None:
+    def write(self, layout: ResultLayout) -> None:
         """Add rows."""
         if not self.keeps_types:
             columns = {name: _printable(values) for name, values in layout.columns.items()}
@@ -26,7 +26,7 @@ class Writer(ABC):
         self.started = True
 
     @abstractmethod
-    def _write(self, layout: Layout) -> None: ...
+    def _write(self, layout: ResultLayout) -> None: ...
 
     def close(self, complete: bool) -> None:  # noqa: B027 (most writers hold nothing)
         """Release what the writer holds and, if `complete`, end the file."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 from tensorjt.results.writers.base import Writer
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class CsvWriter(Writer):
 
     delimiter = ","
 
-    def _write(self, layout: Layout) -> None:
+    def _write(self, layout: ResultLayout) -> None:
         if not self.started:
             self._write_row(self._inert(str(name)) for name in layout.columns)
         numbers = [
@@ -44,7 +44,7 @@ class CsvWriter(Writer):
         csv.writer(line, delimiter=self.delimiter, lineterminator="\n").writerow(cells)
         self.stream.write(line.getvalue().encode())
 
-    def _write_table(self, layout: Layout) -> None:
+    def _write_table(self, layout: ResultLayout) -> None:
         from tensorjt.results.frames import to_arrow
 
         table = to_arrow(layout)

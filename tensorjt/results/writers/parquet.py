@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tensorjt.results.frames import to_arrow
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 from tensorjt.results.writers.base import Writer
 
 
@@ -17,7 +17,7 @@ class ParquetWriter(Writer):
     keeps_types = True
     _file: Any = None
 
-    def _write(self, layout: Layout) -> None:
+    def _write(self, layout: ResultLayout) -> None:
         table = to_arrow(layout)
         if self._file is None:
             # Probabilities are never null and hardly repeat or compress. Finding that out takes

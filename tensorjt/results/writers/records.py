@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 from tensorjt.results.writers.base import Writer
 
 _SLICE_BYTES = 2**22
@@ -18,7 +18,7 @@ class JsonWriter(Writer):
 
     _has_rows = False
 
-    def _write(self, layout: Layout) -> None:
+    def _write(self, layout: ResultLayout) -> None:
         import pyarrow as pa
         import pyarrow.compute as pc
 

@@ -12,7 +12,7 @@ from xlsxwriter.exceptions import FileCreateError
 from tensorjt.atomic import scratch_folder
 from tensorjt.errors import FormatError
 from tensorjt.results.frames import to_arrow
-from tensorjt.results.layout import Layout
+from tensorjt.results.layout import ResultLayout
 from tensorjt.results.writers.base import Writer
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1
@@ -44,7 +44,7 @@ class ExcelWriter(Writer):
         self._sheet = self._book.add_worksheet()
         self._row = 0
 
-    def _write(self, layout: Layout) -> None:
+    def _write(self, layout: ResultLayout) -> None:
         table = to_arrow(layout)
         if not self.started:
             self._append(table.column_names)

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tensorjt.cases.batch import Batch, Source
+from tensorjt.cases.batch import Batch, CaseSource
 from tensorjt.cases.cells import is_pandas_categorical, look_up, numbered
 from tensorjt.cases.evidence import Jeffrey
 from tensorjt.cases.header import Header
 from tensorjt.cases.options import Unknown
 from tensorjt.cases.states import NO_SUCH_STATE, NOT_A_LABEL, SOFT, UNOBSERVED, States
-from tensorjt.cases.table import Table
+from tensorjt.cases.table import CaseTable
 from tensorjt.cases.unknown import UnknownLabels
 from tensorjt.errors import EvidenceError, TensorJTWarning
 from tensorjt.model.tables import Floats
@@ -25,11 +25,11 @@ _WORTH_THREADS = 200_000
 _LOST_BY_PANDAS = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>"})
 
 
-class Draft:
+class BatchBuilder:
     """A batch while its variables are being filled in."""
 
     def __init__(
-        self, states: list[States], dtype: DTypeLike, table: Table, unknown: Unknown
+        self, states: list[States], dtype: DTypeLike, table: CaseTable, unknown: Unknown
     ) -> None:
         self.states = states
         self.table = table
@@ -134,5 +134,5 @@ class Draft:
             self.log_likelihoods,
             jeffrey=self.jeffrey,
             columns=frozenset(header.variables.values()),
-            source=Source(replace(self.table, columns=columns), header, self.unknown),
+            source=CaseSource(replace(self.table, columns=columns), header, self.unknown),
         )
