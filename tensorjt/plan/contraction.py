@@ -1,7 +1,15 @@
-"""The inward pass that a query needs, as pairwise merges of its problem's leaves."""
+"""The inward pass that a query needs, as pairwise merges of its problem's leaves.
+
+Sums and maxima do not commute, so they go in ordered blocks. With the leaves 0: f(a, b),
+1: g(b, c), 2: e(a) and 3: e(c), the blocks "sum b, then maximise a and c" might give
+
+    node 4 = sum over b of 0 and 1;   5 = max over a of 4 and 2;   6 = max over c of 5 and 3
+"""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tensorjt.graph import Scope, moralise
 from tensorjt.graph.undirected import components
@@ -9,9 +17,17 @@ from tensorjt.plan.annealing import Annealer
 from tensorjt.plan.limits import MAX_MULTIPLY_ADDS, DoesNotFitError, magnitude
 from tensorjt.plan.messages import Plan
 from tensorjt.plan.problem import Problem
+from tensorjt.plan.program import Op
 from tensorjt.plan.query import Query
 from tensorjt.plan.search import Search
 from tensorjt.plan.tables import Mask
+
+
+class EliminationBlock(NamedTuple):
+    """Variables that are all summed or all maximised, and so may go in any order."""
+
+    op: Op
+    variables: frozenset[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +37,8 @@ class Contraction:
     scopes: list[Scope]
     merges: list[tuple[int, int]]
     plan: Plan
+    ops: list[Op] | None = None
+    """What each merge does. None if there is just one block, which serves sums and maxima alike."""
 
     @classmethod
     def of(cls, plan: Plan) -> "Contraction":
@@ -38,9 +56,9 @@ def contraction(
 ) -> Contraction:
     """Search for the query's inward pass, going on from an `earlier` search if there was one."""
     scopes = [leaf.scope for leaf in problem.leaves]
-    summed = _summed_first(problem, query)
-    if summed:
-        return _constrained(problem, summed, search)
+    if summed := _summed_first(problem, query):
+        maximised = EliminationBlock(Op.MAX, frozenset(query.variables))
+        return in_blocks(problem, [EliminationBlock(Op.SUM, summed), maximised], search)
     sparse = _zeros(problem) if search.packs else []
     keep = kept_variables(problem, query)
     return Contraction.of(
@@ -50,8 +68,7 @@ def contraction(
 
 def packed_seconds(problem: Problem, found: Contraction) -> float:
     """An estimate of the inward pass, with zeros skipped."""
-    is_whole = found.merges is found.plan.merges
-    return Annealer(found.plan, _zeros(problem)).seconds if is_whole else math.inf
+    return Annealer(found.plan, _zeros(problem)).seconds if found.ops is None else math.inf
 
 
 def _zeros(problem: Problem) -> list[tuple[Scope, Mask]]:
@@ -62,43 +79,59 @@ def _zeros(problem: Problem) -> list[tuple[Scope, Mask]]:
     ]
 
 
-def _summed_first(problem: Problem, query: Query) -> set[int]:
+def _summed_first(problem: Problem, query: Query) -> frozenset[int]:
     if query.kind != "maximum":
-        return set()
-    present = {variable for leaf in problem.leaves for variable in leaf.scope}
-    summed = present - set(query.variables)
+        return frozenset()
+    present = frozenset(variable for leaf in problem.leaves for variable in leaf.scope)
+    summed = present.difference(query.variables)
     # A variable that is a function of the others may be summed or maximised.
-    return summed if min(summed, default=0) < len(problem.tables.graph.cards) else set()
+    return summed if min(summed, default=0) < len(problem.tables.graph.cards) else frozenset()
 
 
-def _constrained(problem: Problem, summed: set[int], search: Search) -> Contraction:
-    """Sums and maxima do not commute, so first sum out each connected part of `summed`."""
+def in_blocks(problem: Problem, blocks: Sequence[EliminationBlock], search: Search) -> Contraction:
+    """Eliminate each block in turn, the innermost first. Together they hold all the variables.
+
+    A variable goes when its last two nodes meet. So past the first block each needs a leaf of its
+    own, such as its evidence, which no earlier block takes in.
+    """
     scopes = [leaf.scope for leaf in problem.leaves]
     merges: list[tuple[int, int]] = []
+    ops: list[Op] = []
 
-    def contract(nodes: list[int], keep: Scope) -> tuple[Plan, int]:
+    def contract(nodes: list[int], keep: Scope, op: Op) -> tuple[Plan, int]:
         plan = search.plan([scopes[node] for node in nodes], problem.cards, keep)
         nodes = [*nodes, *range(len(scopes), len(scopes) + len(plan.merges))]
         merges.extend((nodes[left], nodes[right]) for left, right in plan.merges)
+        ops.extend([op] * len(plan.merges))
         scopes.extend(plan.scopes[plan.leaf_count :])
         return plan, nodes[-1]
 
-    graph = moralise(len(problem.cards), (summed.intersection(scope) for scope in scopes))
-    parts = components(graph, sorted(summed))
+    nodes = list(range(len(scopes)))
+    for op, variables in blocks[:-1]:
+        parts, nodes = _connected_parts({n: scopes[n] for n in nodes}, variables, problem.cards)
+        nodes += [contract(part, border, op)[1] for part, border in parts]
+    plan, _ = contract(nodes, (), blocks[-1].op)
+    return Contraction(scopes, merges, plan, ops)
+
+
+def _connected_parts(
+    scopes: Mapping[int, Scope], variables: frozenset[int], cards: Sequence[int]
+) -> tuple[list[tuple[list[int], Scope]], list[int]]:
+    """Each set of nodes that `variables` connect, with its other variables; and the nodes left."""
+    inside = [variables.intersection(scope) for scope in scopes.values()]
+    parts = components(moralise(len(cards), inside), sorted(frozenset[int]().union(*inside)))
     part_of = {variable: index for index, part in enumerate(parts) for variable in part}
     groups: list[list[int]] = [[] for _ in parts]
-    remaining: list[int] = []
-    for leaf, scope in enumerate(scopes):
-        next((groups[part_of[v]] for v in scope if v in summed), remaining).append(leaf)
+    untouched: list[int] = []
+    for node, own in zip(scopes, inside, strict=True):
+        (groups[part_of[min(own)]] if own else untouched).append(node)
     borders = [
-        {variable for leaf in group for variable in scopes[leaf]} - summed for group in groups
+        tuple(sorted({v for node in group for v in scopes[node]} - variables)) for group in groups
     ]
     for border in borders:
-        # No order of sums avoids this table, so no search can help.
-        if (entries := math.prod(problem.cards[v] for v in border)) > MAX_MULTIPLY_ADDS:
+        # No order within the block avoids this table, so no search can help.
+        if (entries := math.prod(cards[v] for v in border)) > MAX_MULTIPLY_ADDS:
             raise DoesNotFitError(
                 f"One case needs a table of {magnitude(entries)} entries.", border
             )
-    for group, border in zip(groups, borders, strict=True):
-        remaining.append(contract(group, tuple(sorted(border)))[1])
-    return Contraction(scopes, merges, contract(remaining, ())[0])
+    return list(zip(groups, borders, strict=True)), untouched

@@ -43,10 +43,9 @@ def schedule(
 
 def _inward(builder: Builder, contraction: Contraction, maximise: bool) -> int:
     slots = list(range(CONSTANTS, len(builder.program.inputs)))
-    first_maximum = len(contraction.merges) - maximise * len(contraction.plan.merges)
-    for index, (left, right) in enumerate(contraction.merges):
+    ops = contraction.ops or [Op.MAX if maximise else Op.SUM] * len(contraction.merges)
+    for (left, right), op in zip(contraction.merges, ops, strict=True):
         scope = builder.wide(contraction.scopes[len(slots)])
-        op = Op.MAX if index >= first_maximum else Op.SUM
         slots.append(builder.inward(slots[left], slots[right], scope, op))
     return slots[-1]
 
