@@ -17,7 +17,16 @@ from tensorjt.errors import (
     TooLargeError,
 )
 from tensorjt.formats import example, from_pgmpy, from_pyagrum, load, save, to_pgmpy, to_pyagrum
-from tensorjt.model import CPT, BayesianNetwork, Factor, Info, MarkovNetwork, NoisyMax, NoisyOr
+from tensorjt.model import (
+    CPT,
+    BayesianNetwork,
+    Factor,
+    Factors,
+    Info,
+    MarkovNetwork,
+    NoisyMax,
+    NoisyOr,
+)
 from tensorjt.queries import Calibration, CompiledNetwork, compile
 from tensorjt.results import (
     Contributions,
@@ -55,6 +64,7 @@ __all__ = [
     "EvidenceError",
     "Explanation",
     "Factor",
+    "Factors",
     "Fit",
     "FormatError",
     "ImpossibleEvidenceError",

@@ -15,7 +15,7 @@ def plain_factors(net: Network, library: str) -> list[tuple[tuple[str, ...], Flo
     net.require_tables()
     first, first_states = next(iter(net.variables.items()))
     factors = []
-    for factor in net.factors:
+    for factor in net.unstacked():
         table = potentials(factor, library)
         constant = (first,), np.full(len(first_states), table.flat[0])
         factors.append((factor.variables, table) if factor.variables else constant)

@@ -11,9 +11,19 @@ from tensorjt.errors import ModelError
 from tensorjt.formats.info_json import info_entry, info_in
 from tensorjt.formats.limits import Allowance
 from tensorjt.formats.source import ModelFile, check_decoded
-from tensorjt.model import CPT, BayesianNetwork, Factor, MarkovNetwork, Network, NoisyMax
+from tensorjt.model import (
+    CPT,
+    BayesianNetwork,
+    Factor,
+    Factors,
+    MarkovNetwork,
+    Network,
+    Node,
+    NoisyMax,
+)
 from tensorjt.model.labels import repeated
-from tensorjt.model.tables import Floats, Placeholder
+from tensorjt.model.potentials import Potential, Single
+from tensorjt.model.tables import Floats, Placeholder, Table
 
 VERSION = 1
 
@@ -89,12 +99,15 @@ def _network(document: dict[str, Any]) -> Network:
         raise ModelError(f"The field 'kind' is {kind!r}, but must be 'bayesian' or 'markov'.")
     variables = _variables(document)
     allowance = Allowance()
-    factors, nodes = [], []
+    factors: list[Factor | Factors] = []
+    nodes = []
     for index, entry in enumerate(_field(document, "tables", list)):
         try:
-            name, scope = _field(entry, "name", str), _strings(entry, "variables")
-            if unknown := [variable for variable in scope if variable not in variables]:
-                raise ModelError(f"Variable {unknown[0]!r} is not declared.")
+            name = _field(entry, "name", str)
+            if kind == "markov" and "scopes" in entry:
+                factors.append(_stacked(entry, name, variables, allowance))
+                continue
+            scope = _declared(_strings(entry, "variables"), variables)
             if kind == "markov":
                 shape = [len(variables[variable]) for variable in scope]
                 factors.append(Factor(scope, name=name, **_values(entry, shape, allowance)))
@@ -107,9 +120,26 @@ def _network(document: dict[str, Any]) -> Network:
     return BayesianNetwork.in_order(variables, nodes)
 
 
+def _declared(scope: list[str], variables: Variables) -> list[str]:
+    if unknown := [variable for variable in scope if variable not in variables]:
+        raise ModelError(f"Variable {unknown[0]!r} is not declared.")
+    return scope
+
+
+def _stacked(
+    entry: dict[str, Any], name: str, variables: Variables, allowance: Allowance
+) -> Factors:
+    scopes = _field(entry, "scopes", list)
+    if not scopes or not all(type(s) is list and set(map(type, s)) <= {str} for s in scopes):
+        raise ModelError("The field 'scopes' must list one or more lists of strings.")
+    shape = [len(scopes), *(len(variables[v]) for v in _declared(scopes[0], variables))]
+    values = _values(entry, shape, allowance)
+    return Factors(scopes, values.get("table"), log_tables=values.get("log_table"), name=name)
+
+
 def _node(
     entry: dict[str, Any], name: str, scope: list[str], variables: Variables, allowance: Allowance
-) -> CPT | NoisyMax:
+) -> Node:
     if not scope or len(set(scope)) < len(scope):
         raise ModelError("Its variables must be the parents and then the child, each once.")
     *parents, child = scope
@@ -165,14 +195,23 @@ def _lines(entries: Iterable[object]) -> str:
     return ",\n".join(f"  {json.dumps(entry, ensure_ascii=False)}" for entry in entries)
 
 
-def _entry(factor: CPT | NoisyMax | Factor) -> dict[str, object]:
+def _entry(factor: Potential) -> dict[str, object]:
+    if isinstance(factor, Factors):
+        return {"name": factor.name, "scopes": factor.scopes} | _numbers(factor)
+    assert isinstance(factor, Single)
     entry: dict[str, object] = {"name": factor.name, "variables": factor.variables}
     if isinstance(factor, Placeholder):
         return entry | {"missing": True}
     if isinstance(factor, NoisyMax):
         links = dict(zip(factor.parents, map(_flat, factor.links), strict=True))
         return entry | {"links": links, "leak": _flat(factor.leak), "descending": factor.descending}
-    return entry | {"log_table" if factor.is_log else "table": _flat(factor.values)}
+    return entry | (
+        _numbers(factor) if isinstance(factor, Table) else {"table": _flat(factor.table)}
+    )
+
+
+def _numbers(factor: Table | Factors) -> dict[str, object]:
+    return {"log_table" if factor.is_log else "table": _flat(factor.values)}
 
 
 def _flat(values: Floats) -> list[float | None]:

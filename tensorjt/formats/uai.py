@@ -107,12 +107,13 @@ def write(net: Network) -> Iterator[str]:
     is_bayesian = isinstance(net, BayesianNetwork)
     position = {name: index for index, name in enumerate(net.variables)}
     cards = [len(states) for states in net.variables.values()]
-    scopes = [[position[name] for name in factor.variables] for factor in net.factors]
+    factors = net.unstacked()
+    scopes = [[position[name] for name in factor.variables] for factor in factors]
     yield "BAYES" if is_bayesian else "MARKOV"
     yield f"{len(cards)}\n{' '.join(map(str, cards))}\n{len(scopes)}"
     for scope in scopes:
         yield " ".join(map(str, [len(scope), *scope]))
-    for factor in net.factors:
+    for factor in factors:
         table = potentials(factor, "UAI")
         yield f"\n{table.size}\n{spelled(table)}"
     names, numbered = Names.of(net), Names.numbered(cards, scopes, is_bayesian)

@@ -37,7 +37,7 @@ class Names(NamedTuple):
     def of(cls, net: Network) -> "Names":
         """The names of a network."""
         info = {name: entry for name, entry in net.info.items() if entry != NO_INFO}
-        return cls(dict(net.variables), [str(f.name) for f in net.factors], info, net.about)
+        return cls(dict(net.variables), [str(f.name) for f in net.unstacked()], info, net.about)
 
     def comment(self) -> str:
         """The line that `stored_names` reads."""

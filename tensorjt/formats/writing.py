@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from tensorjt.errors import FormatError
-from tensorjt.model import CPT, BayesianNetwork, Factor, Network, NoisyMax
+from tensorjt.model import CPT, BayesianNetwork, Network, Node
 from tensorjt.model.by_name import some
-from tensorjt.model.tables import Floats
+from tensorjt.model.potentials import Single
+from tensorjt.model.tables import Floats, Table
 
 
 def cannot_hold(format: str, what: str) -> FormatError:
@@ -15,10 +16,10 @@ def cannot_hold(format: str, what: str) -> FormatError:
     return FormatError(f"{format} cannot hold {what}. Save the model as JSON, which loses nothing.")
 
 
-def potentials(factor: CPT | NoisyMax | Factor, format: str) -> Floats:
+def potentials(factor: Single, format: str) -> Floats:
     """A table's plain values, unless they are logarithms past the range of float64."""
     table = factor.table
-    if not isinstance(factor, NoisyMax) and factor.is_log:
+    if isinstance(factor, Table) and factor.is_log:
         in_range = (table >= np.finfo(float).smallest_normal) & (table < np.inf)
         if not (in_range | np.isneginf(factor.values)).all():
             raise cannot_hold(format, f"the log-table {factor.name!r}, which over- or underflows")
@@ -31,7 +32,7 @@ def refuse_placeholders(net: Network, format: str) -> None:
         raise cannot_hold(format, f"variables with no table: {some(net.missing_tables)}")
 
 
-def nodes(net: Network, format: str) -> tuple[CPT | NoisyMax, ...]:
+def nodes(net: Network, format: str) -> tuple[Node, ...]:
     """The tables of a Bayesian network, for a format that knows each by its variable."""
     if not isinstance(net, BayesianNetwork):
         raise cannot_hold(format, "a Markov network (UAI can)")
@@ -44,7 +45,7 @@ def nodes(net: Network, format: str) -> tuple[CPT | NoisyMax, ...]:
     return net.factors
 
 
-def expanded(node: CPT | NoisyMax, format: str) -> CPT:
+def expanded(node: Node, format: str) -> CPT:
     """A node as a full table of probabilities."""
     return CPT(node.variable, node.states, potentials(node, format), node.parents)
 

@@ -9,7 +9,7 @@ from tensorjt.formats import properties, xdsl_ids, xdsl_info, xml_tree
 from tensorjt.formats.descriptions import UNNAMED
 from tensorjt.formats.numbers import spelled
 from tensorjt.formats.writing import expanded, nodes, refuse_placeholders
-from tensorjt.model import CPT, BayesianNetwork, Info, Network, NoisyMax
+from tensorjt.model import BayesianNetwork, Info, Network, Node, NoisyMax
 
 FILE_ORDER = f"{properties.OWN}position"
 NAME = f"{properties.OWN}name"
@@ -47,7 +47,7 @@ def write(net: Network) -> Iterator[str]:
 
 
 def _node_lines(
-    node: CPT | NoisyMax, info: Info, ids: Mapping[str, str], own: Mapping[str, str]
+    node: Node, info: Info, ids: Mapping[str, str], own: Mapping[str, str]
 ) -> Iterator[str]:
     tag, numbers = _definition(node)
     state_ids = xdsl_ids.ids(node.states)
@@ -75,7 +75,7 @@ def _property_lines(own: Mapping[str, str]) -> Iterator[str]:
         yield f'      <property id="{key}">{xml_tree.escaped(text, "XDSL")}</property>'
 
 
-def _definition(node: CPT | NoisyMax) -> tuple[str, dict[str, str]]:
+def _definition(node: Node) -> tuple[str, dict[str, str]]:
     """A node's tag, and the text of the elements that hold its numbers."""
     if isinstance(node, NoisyMax) and node.descending:
         # GeNIe's form needs a state of each parent that has no effect, and lists it last.

@@ -22,29 +22,29 @@ def is_complete(graph: FactorGraph, batch: Batch) -> Mask:
 
 def count(graph: FactorGraph, entries: Entries, complete: Weighted) -> Floats:
     """The weight of the cases that use each entry."""
-    counts = np.zeros(len(entries.given))
-    for name, used in _entries_used(graph, complete.batch.codes):
-        table = counts[entries.spans[name]]
-        np.add.at(table, used, complete.weights)
+    counts, names = np.zeros(len(entries.given)), graph.table_names
+    for table, used in _entries_used(graph, complete.batch.codes):
+        name = names[table]
+        before = (table - graph.parameters[name].tables.start) * graph.log_tables[table].size
+        np.add.at(counts[entries.spans[name]][before:], used, complete.weights)
     return counts
 
 
 def avoids_zeros(graph: FactorGraph, codes: Integers) -> Mask:
     """Which complete cases are possible."""
     possible = np.ones(len(codes), bool)
-    for name, used in _entries_used(graph, codes):
-        possible &= graph.log_tables[graph.parameters[name]].ravel()[used] > -np.inf
+    for table, used in _entries_used(graph, codes):
+        possible &= graph.log_tables[table].ravel()[used] > -np.inf
     return possible
 
 
-def _entries_used(graph: FactorGraph, codes: Integers) -> Iterator[tuple[str, Integers]]:
-    """For each factor, its table's name and each case's position in that table."""
+def _entries_used(graph: FactorGraph, codes: Integers) -> Iterator[tuple[int, Integers]]:
+    """For each factor, its table and each case's position in that table."""
     if not len(codes):
         return
-    names = graph.table_names
     for scope, table in zip(graph.scopes, graph.table_of, strict=True):
         used = np.zeros(len(codes), np.intp)
         for variable in scope:
             used *= graph.cards[variable]
             used += codes[:, variable]
-        yield names[table], used
+        yield table, used

@@ -4,6 +4,8 @@ from tensorjt.model.factor_graph import FactorGraph
 from tensorjt.model.info import Info
 from tensorjt.model.networks import BayesianNetwork, MarkovNetwork, Network
 from tensorjt.model.noisy import NoisyMax, NoisyOr
+from tensorjt.model.potentials import Node
+from tensorjt.model.stacked import Factors
 from tensorjt.model.tables import CPT, Factor
 
 __all__ = [
@@ -11,9 +13,11 @@ __all__ = [
     "BayesianNetwork",
     "Factor",
     "FactorGraph",
+    "Factors",
     "Info",
     "MarkovNetwork",
     "Network",
+    "Node",
     "NoisyMax",
     "NoisyOr",
 ]

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from tensorjt.model.labels import Labels
-from tensorjt.model.noisy import NoisyMax
-from tensorjt.model.tables import Floats
+from tensorjt.model.potentials import Floats, Single
 
 Value = TypeVar("Value")
 
@@ -39,12 +38,12 @@ class ByName(NameDict[Value]):
 
 
 class TablesByName(ByName[Floats]):
-    """Lists a noisy table by its parts, and expands it only when it is asked for by name."""
+    """Lists a factorised table by its parts, and expands it only when it is asked for by name."""
 
-    noisy: Mapping[str, NoisyMax]
+    wholes: Mapping[str | None, Single]
 
     def __missing__(self, name: object) -> Floats:
-        node = self.noisy.get(str(name))
+        node = self.wholes.get(str(name))
         return super().__missing__(name) if node is None else node.table
 
 

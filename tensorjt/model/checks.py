@@ -7,8 +7,7 @@ import numpy as np
 
 from tensorjt.errors import ModelError
 from tensorjt.model.by_name import nearest_choices
-from tensorjt.model.noisy import NoisyMax
-from tensorjt.model.tables import CPT, Factor, Table
+from tensorjt.model.potentials import Piece, Potential, as_plain
 
 Item = TypeVar("Item")
 
@@ -22,47 +21,42 @@ def all_of(items: Iterable[Item], kinds: tuple[type, ...], rule: str) -> tuple[I
     return given
 
 
-def parameters(factor: CPT | NoisyMax | Factor) -> Iterable[CPT | Factor]:
-    """A table itself, or the parts of a noisy one."""
-    if isinstance(factor, NoisyMax):
-        return [Factor.of_checked((), values, name) for name, values in factor.parts.items()]
-    return (factor,)
-
-
-def check_shapes(
-    variables: Mapping[str, Sequence[str]], factors: Iterable[CPT | NoisyMax | Factor]
-) -> None:
+def check_shapes(variables: Mapping[str, Sequence[str]], factors: Iterable[Potential]) -> None:
     """Refuse a table on an unknown variable, or with the wrong number of states."""
     counts = {name: len(states) for name, states in variables.items()}
     for factor in factors:
-        shape = tuple(map(counts.get, factor.variables))
-        if None in shape:
-            name = factor.variables[shape.index(None)]
-            raise ModelError(
-                f"Table {factor.name!r} uses the variable {name!r}, which the network does not "
-                f"define. {nearest_choices(name, variables)}"
-            )
-        if factor.shape != shape:
-            raise ModelError(
-                f"Table {factor.name!r} has shape {factor.shape}, but its variables "
-                f"{factor.variables} need {shape}."
-            )
-
-
-def check_ties(factors: Iterable[CPT | NoisyMax | Factor]) -> None:
-    """Refuse two different tables under one name."""
-    first_use: dict[str | None, Table] = {}
-    for factor in factors:
-        for table in parameters(factor):
-            first = first_use.setdefault(table.name, table)
-            if first is not table and _differ(first, table):
+        own = factor.shape
+        for scope in factor.scopes:
+            if (shape := tuple(map(counts.get, scope))) == own:
+                continue
+            if None in shape:
+                name = scope[shape.index(None)]
                 raise ModelError(
-                    f"The tables named {table.name!r} are one shared parameter, but the one on "
-                    f"{factor.variables} differs. Make them equal or name them apart."
+                    f"Table {factor.name!r} uses the variable {name!r}, which the network does "
+                    f"not define. {nearest_choices(name, variables)}"
+                )
+            raise ModelError(
+                f"Table {factor.name!r} has shape {own}, but its variables {scope} need {shape}."
+            )
+
+
+def check_ties(factors: Iterable[Potential]) -> None:
+    """Refuse two different tables under one name."""
+    first_use: dict[str | None, Piece] = {}
+    for factor in factors:
+        for piece in factor.parameters():
+            first = first_use.setdefault(piece.name, piece)
+            if first is not piece and _differ(first, piece):
+                raise ModelError(
+                    f"The tables named {piece.name!r} are one shared parameter, but the one on "
+                    f"{factor.scopes[0]} differs. Make them equal or name them apart."
                 )
 
 
-def _differ(a: Table, b: Table) -> bool:
-    if a.is_log == b.is_log or a.shape != b.shape:
+def _differ(a: Piece, b: Piece) -> bool:
+    if a.values.shape != b.values.shape or a.is_stacked != b.is_stacked:
+        return True
+    if a.is_log == b.is_log:
         return a.values is not b.values and not np.array_equal(a.values, b.values)
-    return not np.allclose(a.table, b.table, rtol=1e-12, atol=0)
+    plain = as_plain(a.values, a.is_log), as_plain(b.values, b.is_log)
+    return not np.allclose(*plain, rtol=1e-12, atol=0)

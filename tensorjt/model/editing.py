@@ -3,18 +3,20 @@
 import copy
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tensorjt.errors import EvidenceError, ModelError
 from tensorjt.model.by_name import nearest_choices, some
-from tensorjt.model.labelled import Labelled, has_labels, split_labels
+from tensorjt.model.labelled import has_labels
 from tensorjt.model.labels import Labels, repeated
-from tensorjt.model.noisy import NoisyMax
-from tensorjt.model.tables import CPT, Factor, checked_values
+from tensorjt.model.potentials import Node
+from tensorjt.model.stacked import Factors
+from tensorjt.model.tables import CPT, Factor
 
-Node = CPT | NoisyMax
+Undirected = Factor | Factors
+Named = TypeVar("Named", bound=Undirected)
 
 
 def known(given: Iterable[object], names: Collection[str], kind: str = "variable") -> list[str]:
@@ -44,16 +46,16 @@ def replaced_nodes(nodes: Sequence[Node], new: Sequence[Node]) -> list[Node]:
     return [by_variable.get(node.variable, node) for node in nodes]
 
 
-def replaced_factors(factors: Sequence[Factor], new: Sequence[Factor]) -> list[Factor]:
+def replaced_factors(factors: Sequence[Undirected], new: Sequence[Undirected]) -> list[Undirected]:
     """`factors`, with each new one in the place of the one that has its name or its variables."""
     by_name: dict[str | None, list[int]] = {}
-    by_scope: dict[frozenset[str], list[int]] = {}
+    by_scope: dict[object, list[int]] = {}
     for position, factor in enumerate(factors):
         by_name.setdefault(factor.name, []).append(position)
-        by_scope.setdefault(frozenset(factor.variables), []).append(position)
+        by_scope.setdefault(_place(factor), []).append(position)
     result = list(factors)
     for factor in new:
-        on_scope = by_scope.get(frozenset(factor.variables), [])
+        on_scope = by_scope.get(_place(factor), [])
         places = by_name.get(factor.name, on_scope)
         if len(places) > 1 and factor.name in by_name:
             places = [position for position in on_scope if factors[position].name == factor.name]
@@ -70,7 +72,31 @@ def replaced_factors(factors: Sequence[Factor], new: Sequence[Factor]) -> list[F
     return result
 
 
-def renamed(factor: Factor, name: str | None) -> Factor:
+def _place(factor: Undirected) -> object:
+    return frozenset(map(frozenset, factor.scopes))
+
+
+def remaining(factors: Sequence[Undirected], gone: set[str]) -> list[Undirected]:
+    """`factors`, less those that are on the `gone` variables alone. No other may be on one."""
+    kept: list[Undirected] = []
+    for factor in factors:
+        stay = [at for at, s in enumerate(factor.scopes) if not (s and gone.issuperset(s))]
+        if len(stay) == len(factor.scopes):
+            kept.append(factor)
+        elif stay and isinstance(factor, Factors):
+            kept.append(factor.only(stay))
+    refuse_users(gone, [str(f.name) for f in kept if not all(map(gone.isdisjoint, f.scopes))])
+    return kept
+
+
+def unused(name: str, taken: Collection[str | None]) -> str:
+    """`name`, or one like it. A name that we make up must not tie two tables by accident."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def renamed(factor: Named, name: str | None) -> Named:
     """The same factor under another name."""
     other = copy.copy(factor)
     vars(other).update(name=name)
@@ -117,26 +143,3 @@ def _distribution(node: Node, setting: Any) -> Any:
     table = np.zeros(len(node.states))
     table[Labels(node.states, f"state of {node.variable!r}").position(setting)] = 1
     return table
-
-
-def node_with_logs(node: Node, log_tables: Mapping[str, Any]) -> Node:
-    """A node with those of its tables replaced that `log_tables` names."""
-    if isinstance(node, CPT):
-        if node.name not in log_tables:
-            return node
-        logs = log_tables[node.name]
-        return CPT(node.variable, node.states, None, node.parents, log_table=logs, name=node.name)
-    scopes = [*((parent, node.variable) for parent in node.parents), (node.variable,)]
-    *links, leak = (
-        _exponentiated(log_tables[name], scope, name) if name in log_tables else values
-        for (name, values), scope in zip(node.parts.items(), scopes, strict=True)
-    )
-    by_parent = dict(zip(node.parents, links, strict=True))
-    return NoisyMax(
-        node.variable, node.states, by_parent, leak, descending=node.descending, name=node.name
-    )
-
-
-def _exponentiated(logs: Any, scope: Sequence[str], name: str) -> Any:
-    array, axes = split_labels(logs, scope, place := f"The log-table {name!r}")
-    return Labelled(np.exp(checked_values(array, True, place)), axes)

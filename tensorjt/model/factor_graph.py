@@ -1,19 +1,32 @@
 """A network with integers for names: all that the compiler sees of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from tensorjt.model.noisy import NoisyMax
-from tensorjt.model.tables import CPT, Factor, Floats, log
+from tensorjt.model.potentials import Floats, Helper, Piece, Potential, as_logs
 
 _FEW_COPIED_ENTRIES = 2**20
+
+
+class Parameter(NamedTuple):
+    """What a name stands for: consecutive `log_tables`, and the one array that they make up."""
+
+    tables: range
+    logs: Floats
+    """The table itself or, for a `Factors`, its tables on axes (factors, *states)."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape that it has in `params`."""
+        return self.logs.shape
 
 
 @dataclass(eq=False)
 class FactorGraph:
     """Factors over numbered variables.
 
-    The user's variables come first; those from `visible` on are helpers of noisy tables.
+    The user's variables come first; those from `visible` on are the `helpers`.
     Factor f has the variables `scopes[f]` and the values `log_tables[table_of[f]]`.
     """
 
@@ -24,34 +37,46 @@ class FactorGraph:
     scopes: list[tuple[int, ...]] = field(default_factory=list)
     table_of: list[int] = field(default_factory=list)
     log_tables: list[Floats] = field(default_factory=list)
-    parameters: dict[str, int] = field(default_factory=dict)
-    """Positions in `log_tables`, by name. The tables that are not listed are constants."""
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    """By name, in the order of `log_tables`. The tables that are in none are constants."""
+    helpers: list[Helper] = field(default_factory=list)
 
     @property
     def table_names(self) -> dict[int, str]:
-        """The inverse of `parameters`."""
-        return {table: name for name, table in self.parameters.items()}
+        """For each table that is not a constant, the name of its parameter."""
+        return {table: name for name, each in self.parameters.items() for table in each.tables}
 
     @classmethod
     def of(
-        cls,
-        variables: Mapping[str, Sequence[str]],
-        factors: Sequence[CPT | NoisyMax | Factor],
-        directed: bool,
+        cls, variables: Mapping[str, Sequence[str]], factors: Iterable[Potential], directed: bool
     ) -> "FactorGraph":
-        """Number the variables, and break each noisy table into small ones."""
+        """Factorise each table, and number the variables."""
         graph = cls([len(states) for states in variables.values()], len(variables), directed)
-        number = {name: index for index, name in enumerate(variables)}
+        pieces = [piece for factor in factors for piece in factor.factorise()]
+        numbers = _Numbers((name, number) for number, name in enumerate(variables))
         logs: dict[tuple[int, bool], Floats] = {}
-        for factor in factors:
-            scope = tuple(number[name] for name in factor.variables)
-            if isinstance(factor, NoisyMax):
-                graph._add_noisy(factor, scope)
-            else:
-                if (array := (id(factor.values), factor.is_log)) not in logs:
-                    logs[array] = factor.log_table
-                graph._add(scope, factor.name, logs[array])
+        for piece in pieces:
+            if (array := (id(piece.values), piece.is_log)) not in logs:
+                logs[array] = as_logs(piece.values, piece.is_log)
+            graph.table_of += graph._tables(piece, logs[array])
+            for scope in piece.scopes:
+                graph.scopes.append(tuple(map(numbers.__getitem__, scope)))
+        graph.helpers = [key for key in numbers if isinstance(key, Helper)]
+        graph.cards += [len(helper.states) for helper in graph.helpers]
         return graph
+
+    def _tables(self, piece: Piece, logs: Floats) -> range:
+        """Where a piece's tables are, once those that are new have been added."""
+        if piece.name in self.parameters:
+            return self.parameters[piece.name].tables
+        first = len(self.log_tables)
+        self.log_tables += (
+            [logs[at, ...] for at in range(len(logs))] if piece.is_stacked else [logs]
+        )
+        tables = range(first, len(self.log_tables))
+        if piece.name is not None:
+            self.parameters[piece.name] = Parameter(tables, logs)
+        return tables
 
     def without_copies(self) -> "FactorGraph":
         """The same distribution, with the tables that are one array as one, if that saves much."""
@@ -63,28 +88,9 @@ class FactorGraph:
         table_of = [position[id(self.log_tables[table])] for table in self.table_of]
         return replace(self, table_of=table_of, log_tables=[*distinct.values()], parameters={})
 
-    def _add(self, scope: tuple[int, ...], name: str | None, log_table: Floats) -> None:
-        fresh = len(self.log_tables)
-        position = fresh if name is None else self.parameters.setdefault(name, fresh)
-        if position == fresh:
-            self.log_tables.append(log_table)
-        self.scopes.append(scope)
-        self.table_of.append(position)
 
-    def _add_noisy(self, node: NoisyMax, scope: tuple[int, ...]) -> None:
-        # A running maximum has no negative entries. The smaller decomposition by cumulative
-        # differences has them, and loses small probabilities to cancellation.
-        def helper() -> int:
-            self.cards.append(len(node.states))
-            return len(self.cards) - 1
+class _Numbers(dict[str | Helper, int]):
+    """A helper gets the next number when it is first met."""
 
-        *parents, child = scope
-        *links, (leak_name, leak) = node.parts.items()
-        stronger = log(node.stronger)
-        running = helper() if parents else child
-        self._add((running,), leak_name, log(leak))
-        for parent, (name, link) in zip(parents, links, strict=True):
-            drawn, previous = helper(), running
-            running = child if parent == parents[-1] else helper()
-            self._add((parent, drawn), name, log(link))
-            self._add((previous, drawn, running), None, stronger)
+    def __missing__(self, helper: Helper) -> int:
+        return self.setdefault(helper, len(self))

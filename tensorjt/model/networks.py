@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike
 from tensorjt.errors import ModelError
 from tensorjt.model import editing
 from tensorjt.model.by_name import ByName, TablesByName, some
-from tensorjt.model.checks import all_of, check_shapes, check_ties, parameters
+from tensorjt.model.checks import all_of, check_shapes, check_ties
+from tensorjt.model.editing import Undirected
 from tensorjt.model.factor_graph import FactorGraph
 from tensorjt.model.info import NO_INFO, Info
 from tensorjt.model.labels import States, repeated, state_labels
-from tensorjt.model.noisy import NoisyMax
 from tensorjt.model.optional import required
-from tensorjt.model.tables import CPT, Factor, Floats, Placeholder
+from tensorjt.model.potentials import Floats, Node, Potential, Single, as_plain
+from tensorjt.model.stacked import Factors
+from tensorjt.model.tables import CPT, Factor, Placeholder
 
 if TYPE_CHECKING:
     from tensorjt.results.display import Grid
@@ -35,7 +37,7 @@ class Network(ABC):
 
     variables: Mapping[str, tuple[str, ...]]
     """Each variable's state labels."""
-    factors: Sequence[CPT | NoisyMax | Factor]
+    factors: Sequence[Potential]
     """The table objects. A Bayesian network has one for each variable, in the same order."""
     about: Info = NO_INFO
     """The title and the comment of the network as a whole."""
@@ -43,14 +45,20 @@ class Network(ABC):
     """What the network's file holds and the network does not. `save` names these."""
     _described: Mapping[str, Info] = ByName()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An older version's pickle may hold these two in the form that they had then.
+        vars(self).update({k: v for k, v in state.items() if k not in ("factor_graph", "tables")})
+
+    @abstractmethod
+    def unstacked(self) -> Sequence[Single]:
+        """`factors`, with a `Factor` called `name[i]` for each member of a `Factors`."""
+
     @cached_property
     def tables(self) -> Mapping[str, Floats]:
         """Each table's values, by its name."""
-        values: dict[str, Floats] = {}
-        for factor in self.factors:
-            values.update((str(table.name), table.table) for table in parameters(factor))
-        tables = TablesByName(values)
-        tables.noisy = {node.name: node for node in self.factors if isinstance(node, NoisyMax)}
+        pieces = {str(piece.name): piece for f in self.factors for piece in f.parameters()}
+        tables = TablesByName({name: as_plain(p.values, p.is_log) for name, p in pieces.items()})
+        tables.wholes = {f.name: f for f in self.factors if isinstance(f, Node)}
         return tables
 
     @cached_property
@@ -120,7 +128,7 @@ class Network(ABC):
         """The same structure with the named tables replaced."""
 
     def _by_table_name(self, given: Mapping[Any, ArrayLike]) -> dict[str, ArrayLike]:
-        names = {str(table.name): 0 for factor in self.factors for table in parameters(factor)}
+        names = {str(piece.name): 0 for factor in self.factors for piece in factor.parameters()}
         return dict(zip(editing.known(given, names, "table"), given.values(), strict=True))
 
     def to_networkx(self) -> Any:
@@ -159,10 +167,10 @@ class Network(ABC):
 class BayesianNetwork(Network):
     """A directed acyclic graph with one conditional table for each variable, in any order."""
 
-    factors: tuple[CPT | NoisyMax, ...]
+    factors: tuple[Node, ...]
 
-    def __init__(self, cpts: Iterable[CPT | NoisyMax]) -> None:
-        given = all_of(cpts, (CPT, NoisyMax), "A Bayesian network takes a list of")
+    def __init__(self, cpts: Iterable[Node]) -> None:
+        given = all_of(cpts, (CPT, Node), "A Bayesian network takes a list of")
         self.variables = ByName({cpt.variable: cpt.states for cpt in given})
         self.factors = tuple([cpt.matched(self.variables) for cpt in given])
         if len(self.variables) < len(self.factors):
@@ -189,7 +197,7 @@ class BayesianNetwork(Network):
             raise ModelError(f"The network has a cycle: {cycle}. Remove one arc.") from None
 
     @classmethod
-    def in_order(cls, names: Iterable[str], cpts: Iterable[CPT | NoisyMax]) -> Self:
+    def in_order(cls, names: Iterable[str], cpts: Iterable[Node]) -> Self:
         """The network whose variables are `names`, in that order, from their tables in any."""
         position = {name: index for index, name in enumerate(names)}
         net = cls(sorted(cpts, key=lambda cpt: position.get(cpt.variable, len(position))))
@@ -213,22 +221,26 @@ class BayesianNetwork(Network):
             seen.add(cpt.variable)
         return True
 
+    def unstacked(self) -> Sequence[Single]:
+        """Just `factors`."""
+        return self.factors
+
     def edges_among(self, among: Iterable[str]) -> list[tuple[str, str]]:
         """The arcs between some of the variables, each as (parent, child)."""
         kept = dict.fromkeys(among)
         return [(p, child) for child in kept for p in self.parents[child] if p in kept]
 
-    def _with(self, cpts: Iterable[CPT | NoisyMax]) -> Self:
+    def _with(self, cpts: Iterable[Node]) -> Self:
         return self._handed_on(type(self)(cpts))
 
-    def replace(self, *cpts: CPT | NoisyMax) -> Self:
+    def replace(self, *cpts: Node) -> Self:
         """The network with these tables in place of those that their variables have."""
-        new = all_of(cpts, (CPT, NoisyMax), "replace takes")
+        new = all_of(cpts, (CPT, Node), "replace takes")
         return self._with(editing.replaced_nodes(self.factors, new))
 
-    def add(self, *cpts: CPT | NoisyMax) -> Self:
+    def add(self, *cpts: Node) -> Self:
         """The network with these variables after its own."""
-        new = all_of(cpts, (CPT, NoisyMax), "add takes")
+        new = all_of(cpts, (CPT, Node), "add takes")
         if present := [cpt.variable for cpt in new if cpt.variable in self.variables]:
             raise ModelError(f"The network already has {some(present)}. Use replace.")
         return self._with((*self.factors, *new))
@@ -250,7 +262,7 @@ class BayesianNetwork(Network):
     def with_log_tables(self, log_tables: Mapping[Any, ArrayLike]) -> Self:
         """The same structure with the named tables replaced."""
         logs = self._by_table_name(log_tables)
-        return self._with(editing.node_with_logs(node, logs) for node in self.factors)
+        return self._with(node.with_logs(logs) for node in self.factors)
 
     def with_uniform_tables(self) -> Self:
         """The same network, with its placeholders as real tables."""
@@ -262,9 +274,9 @@ class BayesianNetwork(Network):
 class MarkovNetwork(Network):
     """A distribution in proportion to a product of factors."""
 
-    factors: tuple[Factor, ...]
+    factors: tuple[Undirected, ...]
 
-    def __init__(self, variables: Mapping[str, States], factors: Iterable[Factor]) -> None:
+    def __init__(self, variables: Mapping[str, States], factors: Iterable[Undirected]) -> None:
         if not isinstance(variables, Mapping):
             raise ModelError("A Markov network needs its variables as a dict of {name: states}.")
         self.variables = ByName(
@@ -272,7 +284,7 @@ class MarkovNetwork(Network):
         )
         if len(self.variables) < len(variables):
             raise ModelError(f"Variable {repeated(map(str, variables))!r} is defined twice.")
-        given = all_of(factors, (Factor,), "A Markov network takes a list of")
+        given = all_of(factors, (Factor, Factors), "A Markov network takes a list of")
         chosen = {factor.name for factor in given}
         self.factors = tuple(
             _named(factor.matched(self.variables), index, chosen)
@@ -281,21 +293,33 @@ class MarkovNetwork(Network):
         check_shapes(self.variables, self.factors)
         check_ties(self.factors)
 
+    def unstacked(self) -> Sequence[Single]:
+        """`factors`, with a `Factor` called `name[i]` for each member of a `Factors`."""
+        taken = {factor.name for factor in self.factors}
+        singles: list[Single] = []
+        for factor in self.factors:
+            if isinstance(factor, Factors):
+                names = (f"{factor.name}[{at}]" for at in range(len(factor.scopes)))
+                singles += factor.unstacked(editing.unused(name, taken) for name in names)
+            else:
+                singles.append(factor)
+        return singles
+
     def edges_among(self, among: Iterable[str]) -> list[tuple[str, str]]:
         """The pairs, among some of the variables, that share a factor."""
         kept = set(among)
-        scopes = (sorted(kept.intersection(factor.variables)) for factor in self.factors)
+        scopes = (sorted(kept.intersection(scope)) for f in self.factors for scope in f.scopes)
         return sorted({pair for scope in scopes for pair in combinations(scope, 2)})
 
-    def _with(self, variables: Mapping[str, States], factors: Iterable[Factor]) -> Self:
+    def _with(self, variables: Mapping[str, States], factors: Iterable[Undirected]) -> Self:
         return self._handed_on(type(self)(variables, factors))
 
-    def replace(self, *factors: Factor) -> Self:
+    def replace(self, *factors: Undirected) -> Self:
         """The network with each factor in place of the one that has its name, or its variables."""
-        new = all_of(factors, (Factor,), "replace takes")
+        new = all_of(factors, (Factor, Factors), "replace takes")
         return self._with(self.variables, editing.replaced_factors(self.factors, new))
 
-    def add(self, *factors: Factor, variables: Mapping[str, States] | None = None) -> Self:
+    def add(self, *factors: Undirected, variables: Mapping[str, States] | None = None) -> Self:
         """The network with these factors too. `variables` has the states of any new ones."""
         new = MarkovNetwork({} if variables is None else variables, ()).variables
         if present := [name for name in new if name in self.variables]:
@@ -308,26 +332,16 @@ class MarkovNetwork(Network):
         No factor may join one of them to a variable that stays.
         """
         gone = set(editing.known(variables, self.variables))
-        kept = [f for f in self.factors if not (f.variables and gone.issuperset(f.variables))]
-        editing.refuse_users(gone, [str(f.name) for f in kept if not gone.isdisjoint(f.variables)])
+        kept = editing.remaining(self.factors, gone)
         return self._with({v: s for v, s in self.variables.items() if v not in gone}, kept)
 
     def with_log_tables(self, log_tables: Mapping[Any, ArrayLike]) -> Self:
         """The same structure with the named tables replaced."""
         logs = self._by_table_name(log_tables)
-        factors = [
-            Factor(factor.variables, log_table=logs[factor.name], name=factor.name)
-            if factor.name in logs
-            else factor
-            for factor in self.factors
-        ]
-        return self._with(self.variables, factors)
+        return self._with(self.variables, [factor.with_logs(logs) for factor in self.factors])
 
 
-def _named(factor: Factor, index: int, chosen: set[str | None]) -> Factor:
+def _named(factor: Undirected, index: int, chosen: set[str | None]) -> Undirected:
     if factor.name is not None:
         return factor
-    name = f"factor_{index}"
-    while name in chosen:  # A default name must not tie two tables by accident.
-        name += "_"
-    return editing.renamed(factor, name)
+    return editing.renamed(factor, editing.unused(f"factor_{index}", chosen))

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from tensorjt.errors import ModelError, TooLargeError
 from tensorjt.model.labelled import AxisLabels, Labelled, in_state_order, split_labels
 from tensorjt.model.labels import States, state_labels
-from tensorjt.model.tables import Floats, checked_values, normalised_rows, variable_names
+from tensorjt.model.potentials import Floats, Helper, Node, Piece
+from tensorjt.model.tables import checked_values, normalised_rows, variable_names
 
 MAX_EXPANDED_ENTRIES = 2**26
 MAX_STATES = 256
@@ -27,8 +28,14 @@ def _by_parent(given: Mapping[str, ArrayLike], variable: str) -> Mapping[str, Ar
     return given
 
 
+def _exponentiated(logs: Any, part: Piece) -> Any:
+    place = f"The log-table {part.name!r}"
+    array, axes = split_labels(logs, list(map(str, part.scopes[0])), place)
+    return Labelled(np.exp(checked_values(array, True, place)), axes)
+
+
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class NoisyMax:
+class NoisyMax(Node):
     """A variable that takes the strongest of the states drawn by each parent and by a leak.
 
     `links[parent]` has axes (parent, variable): the state drawn by that parent alone. `leak` is
@@ -36,13 +43,9 @@ class NoisyMax:
     with `descending=True` the first.
     """
 
-    variable: str
-    states: tuple[str, ...]
-    parents: tuple[str, ...]
     links: tuple[Floats, ...]
     leak: Floats
     descending: bool
-    name: str
     axis_labels: tuple[AxisLabels, ...] = ()
     """The labels that came with each link's rows, until a network has matched them."""
 
@@ -107,7 +110,7 @@ class NoisyMax:
         vars(node).update(links=links, axis_labels=())
         return node
 
-    @property
+    @property  # type: ignore[misc]  # Not stored, as released pickles do not have it.
     def variables(self) -> tuple[str, ...]:
         """The axes of the full table."""
         return (*self.parents, self.variable)
@@ -143,6 +146,41 @@ class NoisyMax:
         for link in self.links:
             table = np.tensordot(table, np.einsum("pb,abc->apc", link, self.stronger), 1)
         return table
+
+    def factorise(self) -> Iterator[Piece]:
+        """The leak, and for each parent its draw and the strongest draw so far."""
+
+        # A running maximum has no negative entries. The smaller decomposition by cumulative
+        # differences has them, and loses small probabilities to cancellation.
+        def helper() -> Helper:
+            return Helper(self.variable, self.states)
+
+        *links, (leak_name, leak) = self.parts.items()
+        stronger = self.stronger
+        running = helper() if links else self.variable
+        yield Piece(leak_name, [(running,)], leak)
+        for parent, (name, link) in zip(self.parents, links, strict=True):
+            drawn, previous = helper(), running
+            running = self.variable if parent == self.parents[-1] else helper()
+            yield Piece(name, [(parent, drawn)], link)
+            yield Piece(None, [(previous, drawn, running)], stronger)
+
+    def parameters(self) -> Iterator[Piece]:
+        """The links and then the leak, each as if it gave the variable itself."""
+        scopes = [*((parent, self.variable) for parent in self.parents), (self.variable,)]
+        for (name, values), scope in zip(self.parts.items(), scopes, strict=True):
+            yield Piece(name, [scope], values)
+
+    def with_logs(self, log_tables: Mapping[Any, Any]) -> "NoisyMax":
+        """The node with those of its `parts` replaced that `log_tables` names."""
+        *links, leak = (
+            _exponentiated(log_tables[part.name], part) if part.name in log_tables else part.values
+            for part in self.parameters()
+        )
+        by_parent = dict(zip(self.parents, links, strict=True))
+        return NoisyMax(
+            self.variable, self.states, by_parent, leak, descending=self.descending, name=self.name
+        )
 
     def __repr__(self) -> str:
         return f"NoisyMax({self.variable!r}, {list(self.states)}, parents={list(self.parents)})"

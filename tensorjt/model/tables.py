@@ -7,13 +7,14 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tensorjt.errors import ModelError
 from tensorjt.model.labelled import AxisLabels, has_labels, in_state_order, split_labels
 from tensorjt.model.labels import States, repeated, state_labels
-
-Floats = NDArray[np.float64]
+from tensorjt.model.potentials import Floats as Floats
+from tensorjt.model.potentials import Node, Piece, Single, as_logs, as_plain, read_only
+from tensorjt.model.potentials import log as log
 
 ROW_SUM_TOLERANCE = 0.025
 # Rows this close to 1 stay as they are, so that saving and loading changes no bit.
@@ -21,22 +22,6 @@ _FLOAT_ROUNDING = 1e-14
 _SHARED_FROM_ENTRIES = 64
 _copies: WeakValueDictionary[int, Floats] = WeakValueDictionary()
 """The latest private copy of each array that a table was given, by that array's id."""
-
-
-def log(values: ArrayLike) -> Floats:
-    """The natural logarithm, with zeros going quietly to -inf."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(values))
-
-
-def _exp(values: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.asarray(np.exp(values))
-
-
-def _read_only(values: Floats) -> Floats:
-    values.setflags(write=False)
-    return values
 
 
 def _first(mask: Any) -> tuple[int, ...]:
@@ -71,7 +56,7 @@ def checked_values(given: ArrayLike, is_log: bool, place: str) -> Floats:
         at = _first(~((values >= least) & (values < np.inf)))
         rule = "finite or -inf" if is_log else "finite and not negative"
         raise ModelError(f"{place} has {values[at]} at {list(at)}; entries must be {rule}.")
-    return _read_only(values)
+    return read_only(values)
 
 
 def _one_copy(given: object, values: Floats) -> Floats:
@@ -102,7 +87,7 @@ def normalised_rows(values: Floats, is_log: bool, place: str) -> Floats:
             "Normalise it, and check that the child's axis is the last."
         )
     sums[miss <= _FLOAT_ROUNDING] = 1
-    return _read_only(values - np.log(sums) if is_log else values / sums)
+    return read_only(values - np.log(sums) if is_log else values / sums)
 
 
 def variable_names(names: Iterable[object], place: str) -> tuple[str, ...]:
@@ -118,13 +103,12 @@ def variable_names(names: Iterable[object], place: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Table:
+class Table(Single):
     """Potentials with one axis for each of `variables`.
 
     `values` keeps the form that was given, because neither form can hold all that the other can.
     """
 
-    variables: tuple[str, ...]
     values: Floats
     is_log: bool
     axis_labels: tuple[AxisLabels, ...] = field(default=(), kw_only=True)
@@ -168,19 +152,21 @@ class Table:
     @property
     def table(self) -> Floats:
         """The potentials."""
-        return _read_only(_exp(self.values)) if self.is_log else self.values
+        return as_plain(self.values, self.is_log)
 
     @property
     def log_table(self) -> Floats:
         """The logarithms of the potentials; zeros are -inf."""
-        return self.values if self.is_log else _read_only(log(self.values))
+        return as_logs(self.values, self.is_log)
+
+    def factorise(self) -> Iterable[Piece]:
+        """The table itself."""
+        return (Piece(self.name, (self.variables,), self.values, self.is_log),)
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Factor(Table):
     """A non-negative table of a Markov network. Factors with one `name` share their values."""
-
-    name: str | None
 
     def __init__(
         self,
@@ -195,24 +181,27 @@ class Factor(Table):
         vars(self).update(name=None if name is None else str(name))
 
     @classmethod
-    def of_checked(cls, variables: tuple[str, ...], table: Floats, name: str) -> "Factor":
+    def of_checked(
+        cls, variables: tuple[str, ...], table: Floats, name: str, is_log: bool = False
+    ) -> "Factor":
         """Wrap a read-only table that is known to be valid, for readers that check in bulk."""
         factor = object.__new__(cls)
-        vars(factor).update(variables=variables, values=table, is_log=False, name=name)
+        vars(factor).update(variables=variables, values=table, is_log=is_log, name=name)
         return factor
+
+    def with_logs(self, log_tables: Mapping[Any, Any]) -> "Factor":
+        """The factor with new values, if `log_tables` names it."""
+        if self.name not in log_tables:
+            return self
+        return Factor(self.variables, log_table=log_tables[self.name], name=self.name)
 
     def __repr__(self) -> str:
         return f"Factor({list(self.variables)}, shape={self.values.shape}, name={self.name!r})"
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class CPT(Table):
+class CPT(Table, Node):
     """P(variable | parents), with axes (*parents, variable). CPTs with one `name` share values."""
-
-    variable: str
-    states: tuple[str, ...]
-    parents: tuple[str, ...]
-    name: str
 
     def __init__(
         self,
@@ -261,6 +250,13 @@ class CPT(Table):
             name=variables[-1],
         )
         return cpt
+
+    def with_logs(self, log_tables: Mapping[Any, Any]) -> "CPT":
+        """The table with new values, if `log_tables` names it."""
+        if self.name not in log_tables:
+            return self
+        logs = log_tables[self.name]
+        return CPT(self.variable, self.states, None, self.parents, log_table=logs, name=self.name)
 
     def __repr__(self) -> str:
         return f"CPT({self.variable!r}, {list(self.states)}, parents={list(self.parents)})"

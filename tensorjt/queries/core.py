@@ -77,14 +77,9 @@ class Core:
 
     @cached_property
     def names(self) -> list[str]:
-        """Every variable's name. The helpers of a noisy table are named after it."""
-        names = list(self.model.variables)
-        owner: dict[int, int] = {}
-        for scope in reversed(self.graph.scopes):
-            for variable in scope:
-                owner.setdefault(variable, owner.get(scope[-1], scope[-1]))
-        helpers = range(self.graph.visible, len(self.graph.cards))
-        return names + [f"{names[owner[helper]]}#{helper}" for helper in helpers]
+        """Every variable's name. A helper is named after the variable whose table it serves."""
+        helpers = enumerate(self.graph.helpers, self.graph.visible)
+        return [*self.model.variables, *(f"{helper}#{number}" for number, helper in helpers)]
 
     def numbers(self, names: Names) -> Scope:
         """The positions of distinct variables. A set has no order, so it gets the network's."""
@@ -103,13 +98,11 @@ class Core:
 
     def by_table(self, flat: Floats) -> dict[str, Floats]:
         """Split the last axis, which has every table's entries, into the named tables."""
-        starts, tables = self.tables.starts, self.graph.log_tables
-        return {
-            name: flat[..., starts[t] - CONSTANTS : starts[t + 1] - CONSTANTS].reshape(
-                flat.shape[:-1] + tables[t].shape
-            )
-            for name, t in self.graph.parameters.items()
-        }
+        starts, cases, split = self.tables.starts, flat.shape[:-1], {}
+        for name, (tables, logs) in self.graph.parameters.items():
+            entries = slice(starts[tables.start] - CONSTANTS, starts[tables.stop] - CONSTANTS)
+            split[name] = flat[..., entries].reshape(cases + logs.shape)
+        return split
 
     def posteriors(self, query: Query, batch: Batch, size: int) -> tuple[LogWeights, NDArray[Any]]:
         """ln Z, and `size` probabilities for each case."""

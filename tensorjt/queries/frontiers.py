@@ -63,6 +63,7 @@ class Frontiers:
     def __init__(self, model: Network, budget: int) -> None:
         self.model, self.budget = model, budget
         self.number = {name: variable for variable, name in enumerate(model.variables)}
+        # This search is of the strongest draw, so no other kind of table can take part.
         wide = [f for f in model.factors if isinstance(f, NoisyMax) and math.prod(f.shape) > _WIDE]
         self.nodes = dict(enumerate(wide, len(self.number)))
         """Each wide table, by the number of its draw."""
@@ -96,15 +97,12 @@ class Frontiers:
     @cached_property
     def factors(self) -> list[tuple[Scope, Floats]]:
         """A wide table starts as "the child is the strongest draw", with all parents to come."""
-        draws = {node: draw for draw, node in self.nodes.items()}
+        draws: dict[object, int] = {node: draw for draw, node in self.nodes.items()}
         return [
             ((self.number[f.variables[-1]], draws[f]), log(np.eye(f.shape[-1])))
-            if isinstance(f, NoisyMax) and f in draws
-            else (
-                tuple(self.number[name] for name in f.variables),
-                log(f.table) if isinstance(f, NoisyMax) else f.log_table,
-            )
-            for f in self.model.factors
+            if f in draws
+            else (tuple(self.number[name] for name in f.variables), f.log_table)
+            for f in self.model.unstacked()
         ]
 
     @cached_property

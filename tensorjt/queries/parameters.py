@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorjt.errors import ModelError
-from tensorjt.model import Network, NoisyMax
+from tensorjt.model import Network
 from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats, checked_values
 from tensorjt.queries.core import Core, Names
@@ -24,13 +24,19 @@ def as_names(names: Names | None) -> tuple[str, ...]:
 
 def named_tables(core: Core) -> dict[str, Floats]:
     """The logarithms of the tables that are parameters."""
-    return {name: core.graph.log_tables[table] for name, table in core.graph.parameters.items()}
+    return {name: parameter.logs for name, parameter in core.graph.parameters.items()}
 
 
 def frozen_tables(core: Core, frozen: Names | None) -> list[str]:
     """The tables that `frozen=` names. A noisy table stands for all its parts."""
-    noisy = {node.name: node.parts for node in core.model.factors if isinstance(node, NoisyMax)}
-    names = [part for name in map(str, as_names(frozen)) for part in noisy.get(name, [name])]
+    given = list(map(str, as_names(frozen)))
+    asked = set(given)
+    parts = {
+        factor.name: [str(piece.name) for piece in factor.parameters()]
+        for factor in core.model.factors
+        if factor.name in asked
+    }
+    names = [part for name in given for part in parts.get(name, [name])]
     check_names(core, names)
     return names
 
@@ -53,7 +59,7 @@ def with_tables(core: Core, params: Mapping[str, ArrayLike]) -> Network:
     graph, tables = core.graph, {}
     for name, given in params.items():
         tables[name] = logs = checked_values(given, True, f"params[{name!r}]")
-        if logs.shape != (shape := graph.log_tables[graph.parameters[name]].shape):
+        if logs.shape != (shape := graph.parameters[name].shape):
             raise ModelError(f"params[{name!r}] has shape {logs.shape}, but needs {shape}.")
         if graph.directed:
             sums = np.exp(np.minimum(logs, 99)).sum(axis=-1)

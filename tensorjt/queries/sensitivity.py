@@ -6,7 +6,6 @@ case, and every term stays a logarithm until the last subtraction.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,15 +14,16 @@ import numpy as np
 from tensorjt.cases import Batch
 from tensorjt.errors import EvidenceError
 from tensorjt.lowering.semirings import Log
-from tensorjt.model import NoisyMax
+from tensorjt.model import Network
 from tensorjt.model.labels import Labels
+from tensorjt.model.potentials import Helper
 from tensorjt.model.tables import Floats, log
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import CONSTANTS, Ints
 from tensorjt.queries.core import Core
 from tensorjt.queries.posteriors import log_slopes
 from tensorjt.queries.variants import copies, evidence_entries, pieces
-from tensorjt.results.sensitivities import Parameter, Sensitivities
+from tensorjt.results.sensitivities import DescribedTable, Sensitivities
 from tensorjt.system.machine import cores, for_each
 
 _LOG = Log(np)
@@ -71,7 +71,7 @@ def sensitivities(
         if len(group.positions) == 1:  # The only entry of a row cannot move.
             derivatives[:, group.positions] = 0
     derivatives[log_z == -np.inf] = probability[log_z == -np.inf] = np.nan
-    event, parameters = f"{name}={labels[code]}", dict(_parameters(core))
+    event, parameters = f"{name}={labels[code]}", _described(core)
     return log_z, Sensitivities(event, probability, parameters, core.by_table(derivatives), batch)
 
 
@@ -168,16 +168,16 @@ def _difference(gain: Floats, loss: Floats, log_z: Floats) -> Floats:
     return np.where(is_resolved, np.copysign(size, gap), 0)
 
 
-def _parameters(core: Core) -> Iterator[tuple[str, Parameter]]:
+def _described(core: Core) -> dict[str, DescribedTable]:
     """Each named table, described by the first place where it is used."""
-    model, seen = core.model, set()
+    model, described = core.model, {}
     for factor in model.factors:
-        scopes = {str(factor.name): factor.variables}
-        if isinstance(factor, NoisyMax):
-            links = [(parent, factor.variable) for parent in factor.parents]
-            scopes = dict(zip(factor.parts, [*links, (factor.variable,)], strict=True))
-        for name, scope in scopes.items():
-            if name not in seen:
-                seen.add(name)
-                axes = {variable: model.variables[variable] for variable in scope}
-                yield name, Parameter(axes, model.tables[name], core.graph.directed)
+        for piece in factor.parameters():
+            if (name := str(piece.name)) not in described:
+                scopes = [{str(v): _states(model, v) for v in scope} for scope in piece.scopes]
+                described[name] = DescribedTable(scopes, model.tables[name], core.graph.directed)
+    return described
+
+
+def _states(model: Network, variable: str | Helper) -> tuple[str, ...]:
+    return variable.states if isinstance(variable, Helper) else model.variables[variable]

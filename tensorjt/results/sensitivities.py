@@ -1,6 +1,6 @@
 """The derivatives of a posterior by the entries of the tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, product
 from typing import Any, NamedTuple
@@ -17,16 +17,34 @@ from tensorjt.results.result import ByVariable, Result, Variables, counted
 from tensorjt.results.scores import largest_first
 
 
-class Parameter(NamedTuple):
+class DescribedTable(NamedTuple):
     """A named table, with the labels of its axes."""
 
-    axes: Variables
+    scopes: Sequence[Variables]
+    """The one factor's, or each of those along the first axis of a `Factors`."""
     values: Floats
     is_conditional: bool
 
-    def describe(self, states: tuple[str, ...]) -> str:
-        """An entry in words, such as `wet=yes | rain=no`."""
-        findings = [f"{name}={state}" for name, state in zip(self.axes, states, strict=True)]
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """All that it is on."""
+        return tuple({name: 0 for axes in self.scopes for name in axes})
+
+    def entry(self, position: tuple[int, ...]) -> str:
+        """The entry at a position, in words."""
+        is_stacked = len(position) > len(self.scopes[0])
+        axes = self.scopes[position[0] if is_stacked else 0]
+        states = zip(axes.values(), position[is_stacked:], strict=True)
+        return self._words(axes, [labels[at] for labels, at in states])
+
+    def entries(self) -> Iterator[str]:
+        """Every entry, in words."""
+        for axes in self.scopes:
+            yield from (self._words(axes, states) for states in product(*axes.values()))
+
+    def _words(self, axes: Variables, states: Iterable[str]) -> str:
+        """Such as `wet=yes | rain=no`."""
+        findings = [f"{name}={state}" for name, state in zip(axes, states, strict=True)]
         if self.is_conditional and len(findings) > 1:
             return f"{findings[-1]} | {', '.join(findings[:-1])}"
         return ", ".join(findings)
@@ -49,11 +67,11 @@ class Sensitivities(Result, ByVariable):
         self,
         event: str,
         probability: Floats,
-        parameters: Mapping[str, Parameter],
+        parameters: Mapping[str, DescribedTable],
         derivatives: Mapping[str, Floats],
         batch: Batch,
     ) -> None:
-        super().__init__({name: tuple(table.axes) for name, table in parameters.items()}, batch)
+        super().__init__({name: table.variables for name, table in parameters.items()}, batch)
         self.event = event
         self._probability, self._parameters = probability, parameters
         self._derivatives = derivatives
@@ -98,10 +116,11 @@ class Sensitivities(Result, ByVariable):
         parameters, slopes = list(self._parameters.items()), []
         for entry, table in zip(steepest.tolist(), tables.tolist(), strict=True):
             name, parameter = parameters[table]
-            at = np.unravel_index(entry - self._starts[table], parameter.values.shape)
-            states = tuple(labels[i] for labels, i in zip(parameter.axes.values(), at, strict=True))
+            at = tuple(
+                map(int, np.unravel_index(entry - self._starts[table], parameter.values.shape))
+            )
             numbers = float(parameter.values[at]), float(derivatives[entry])
-            slopes.append(Slope(name, parameter.describe(states), tuple(map(int, at)), *numbers))
+            slopes.append(Slope(name, parameter.entry(at), at, *numbers))
         return slopes
 
     def layout(self) -> ResultLayout:
@@ -112,9 +131,9 @@ class Sensitivities(Result, ByVariable):
         tables = np.repeat(np.arange(len(parameters)), np.diff(self._starts))
         texts: dict[str, int] = {}  # Two factors on the same variables describe entries alike.
         codes = [
-            texts.setdefault(parameter.describe(states), len(texts))
+            texts.setdefault(entry, len(texts))
             for parameter in parameters
-            for states in product(*parameter.axes.values())
+            for entry in parameter.entries()
         ]
         values = np.concatenate([[], *(parameter.values for parameter in parameters)], axis=None)
         own: list[tuple[str, Values]] = [

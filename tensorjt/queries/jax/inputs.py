@@ -109,12 +109,16 @@ class Inputs(NamedTuple):
 
         tables = []
         named = graph.table_names
-        per_case, own = [], []
+        per_case: list[int] = []
+        own = []
         for table, logs in enumerate(graph.log_tables):
+            run, logs = graph.parameters[named[table]] if table in named else ([table], logs)
+            if table != run[0]:
+                continue
             given = params[named[table]] if table in named else logs
             flat = rows(jnp.asarray(given, dtype), logs.shape, f"params[{named.get(table)!r}]")
             if given.ndim > logs.ndim:
-                per_case.append(table)
+                per_case += run
                 own.append(flat)
             else:
                 tables.append(flat[0])
