@@ -6,11 +6,11 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.cases.cells import Integers
-from tensorjt.learning.entries import Entries
 from tensorjt.learning.weighted import Weighted
 from tensorjt.model import FactorGraph
 from tensorjt.model.tables import Floats
 from tensorjt.plan.tables import Mask
+from tensorjt.queries.entries import Entries
 
 
 def is_complete(graph: FactorGraph, batch: Batch) -> Mask:

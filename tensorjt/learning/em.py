@@ -12,7 +12,7 @@ def em(objective: Objective, cases: CaseSums, start: Floats, history: History) -
     """Set each row in proportion to its expected counts, until that no longer helps."""
     entries, point = objective.entries, objective.at(start, cases)
     while True:
-        totals = entries.by_row(point.gradient)
+        totals = entries.row_sums(point.gradient)
         learned = entries.free & (totals > 0)
         logs = point.logs.copy()
         shares = point.gradient[learned] / totals[learned]

@@ -14,7 +14,6 @@ from tensorjt.cases.options import Reading, ReadOptions
 from tensorjt.cluster.connection import Scheduler
 from tensorjt.errors import ModelError, OptionError, TensorJTWarning
 from tensorjt.learning.em import em
-from tensorjt.learning.entries import Entries
 from tensorjt.learning.history import Fit, History
 from tensorjt.learning.lbfgs import lbfgs
 from tensorjt.learning.likelihood import CaseSums
@@ -32,6 +31,7 @@ from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats
 from tensorjt.queries import CompiledNetwork, compile
 from tensorjt.queries.core import Names, whole_number
+from tensorjt.queries.entries import Entries
 from tensorjt.queries.parameters import as_names
 from tensorjt.runtime.options import one_of
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from tensorjt.graph import Scope
 from tensorjt.learning.counting import count, is_complete
-from tensorjt.learning.entries import Entries
 from tensorjt.learning.spool import Store
 from tensorjt.learning.weighted import Weighted
 from tensorjt.model.tables import Floats
 from tensorjt.queries import CompiledNetwork
+from tensorjt.queries.entries import Entries
 
 
 class Sums(NamedTuple):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.graph import Scope
-from tensorjt.learning.entries import Entries
 from tensorjt.learning.likelihood import CaseSums, Sums, Tally, inferred
 from tensorjt.learning.spool import Store
 from tensorjt.learning.weighted import Weighted
 from tensorjt.model.tables import Floats
 from tensorjt.queries import CompiledNetwork
+from tensorjt.queries.entries import Entries
 
 
 class Point(NamedTuple):
@@ -63,8 +63,8 @@ class Objective:
             if entries.directed:  # A row's scores are fixed only up to a constant.
                 scores -= (
                     free
-                    * entries.by_row(scores)
-                    / np.maximum(entries.by_row(free.astype(float)), 1)
+                    * entries.row_sums(scores)
+                    / np.maximum(entries.row_sums(free.astype(float)), 1)
                 )
             value -= self.l2 / 2 * np.sum(scores**2)
             gradient = gradient - self.l2 * scores

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorjt.errors import OptionError
-from tensorjt.learning.entries import Entries
 from tensorjt.model.tables import Floats, log
 from tensorjt.queries.core import Core
+from tensorjt.queries.entries import Entries
 from tensorjt.queries.parameters import frozen_tables
 
 PriorWeight: TypeAlias = float | Mapping[str, float] | None

@@ -12,7 +12,6 @@ from tensorjt.cluster.connection import Scheduler, connected
 from tensorjt.cluster.partitions import in_partition, is_partitioned, partitions
 from tensorjt.cluster.shipping import Shipped
 from tensorjt.errors import OptionError
-from tensorjt.learning.entries import Entries
 from tensorjt.learning.likelihood import CaseSums, Sums, Tally
 from tensorjt.learning.objective import Objective
 from tensorjt.learning.reading import Census, Roles, read
@@ -20,6 +19,7 @@ from tensorjt.learning.weighted import Weighted
 from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats
 from tensorjt.queries.core import Core
+from tensorjt.queries.entries import Entries
 
 if TYPE_CHECKING:
     from distributed import Client

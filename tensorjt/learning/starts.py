@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Iterator
 import numpy as np
 
 from tensorjt.errors import ModelError
-from tensorjt.learning.entries import Entries
 from tensorjt.model import FactorGraph, Network
 from tensorjt.model.by_name import some
 from tensorjt.model.tables import Floats
+from tensorjt.queries.entries import Entries
 
 
 def with_start_tables(net: Network, frozen: Iterable[object]) -> Network:

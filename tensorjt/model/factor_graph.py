@@ -52,15 +52,18 @@ class FactorGraph:
     ) -> "FactorGraph":
         """Factorise each table, and number the variables."""
         graph = cls([len(states) for states in variables.values()], len(variables), directed)
-        pieces = [piece for factor in factors for piece in factor.factorise()]
         numbers = _Numbers((name, number) for number, name in enumerate(variables))
-        logs: dict[tuple[int, bool], Floats] = {}
-        for piece in pieces:
-            if (array := (id(piece.values), piece.is_log)) not in logs:
-                logs[array] = as_logs(piece.values, piece.is_log)
-            graph.table_of += graph._tables(piece, logs[array])
-            for scope in piece.scopes:
-                graph.scopes.append(tuple(map(numbers.__getitem__, scope)))
+        logs: dict[int, Floats] = {}
+        given = []  # A piece's array may be made on demand, and its id must not pass to another.
+        for factor in factors:
+            for piece in factor.factorise():
+                if not piece.is_log and id(piece.values) not in logs:
+                    logs[id(piece.values)] = as_logs(piece.values, False)
+                    given.append(piece.values)
+                own = piece.values if piece.is_log else logs[id(piece.values)]
+                graph.table_of += graph._tables(piece, own)
+                for scope in piece.scopes:
+                    graph.scopes.append(tuple([numbers[variable] for variable in scope]))
         graph.helpers = [key for key in numbers if isinstance(key, Helper)]
         graph.cards += [len(helper.states) for helper in graph.helpers]
         return graph

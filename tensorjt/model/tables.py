@@ -163,6 +163,8 @@ class Table(Single):
         """The table itself."""
         return (Piece(self.name, (self.variables,), self.values, self.is_log),)
 
+    parameters = factorise
+
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Factor(Table):
