@@ -1,4 +1,11 @@
-"""Triangulation: eliminate the vertices one by one, joining the neighbours of each."""
+"""Triangulation: eliminate the vertices one by one, joining the neighbours of each.
+
+In the square 0 - 1 - 2 - 3, taking 0 joins 1 to 3. No later vertex adds an edge, and the cliques
+of 2 and 3 lie inside that of 1:
+
+>>> eliminate([{1, 3}, {0, 2}, {1, 3}, {0, 2}], cards=[2] * 4)
+Elimination(order=(0, 1, 2, 3), cliques=((0, 1, 3), (1, 2, 3)), total_size=16)
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -80,6 +87,8 @@ class _Greedy(_Eliminator):
         self.weigh: Callable[[set[int]], int] = len
         if max(weights, default=1) > 1:
             self.weigh = lambda vertices: sum(map(weights.__getitem__, vertices))
+        # For each vertex: the weight of its neighbours, its clique's size in 1024ths of a bit, and
+        # the weight of the edges that its neighbours lack. Integers keep the updates exact.
         self.bits = [round(1024 * math.log2(card)) for card in cards]
         self.around = [self.weigh(neighbours) for neighbours in graph]
         self.size = [

@@ -1,4 +1,13 @@
-"""Junction trees: cliques joined so that those with any one variable are connected."""
+"""Junction trees: cliques joined so that those with any one variable are connected.
+
+Cliques go by their positions. Here clique 1 hangs from clique 2, with which it shares most:
+
+>>> tree = JunctionTree.spanning([("a", "b"), ("c", "d"), ("b", "c")], root=0)
+>>> tree.edges, tree.separators
+(((1, 2), (2, 0)), (('c',), ('b',)))
+>>> tree.assign([("d",), ("c", "b")])
+[1, 2]
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence

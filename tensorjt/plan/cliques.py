@@ -1,4 +1,12 @@
-"""The schedules that build each clique's whole table: Hugin's, and a full calibration."""
+"""The schedules that build each clique's whole table: Hugin's, and a full calibration.
+
+Take a clique (a, b) with the factor f, under a root (b, c) with the factor g.
+
+    inward          up(b) = sum_a f;   root's table = g * up
+    Hugin           down(b) = sum_c (root's belief) / sum_a f
+    Shafer-Shenoy   down(b) = sum_c g
+    both            belief(a, b) = f * down, up to a constant
+"""
 
 from collections.abc import Sequence
 

@@ -20,7 +20,7 @@ from tensorjt.plan.problem import Problem
 from tensorjt.plan.program import Op
 from tensorjt.plan.query import Query
 from tensorjt.plan.search import Search
-from tensorjt.plan.tables import Mask
+from tensorjt.plan.step_costs import Masks
 
 
 class EliminationBlock(NamedTuple):
@@ -71,7 +71,7 @@ def packed_seconds(problem: Problem, found: Contraction) -> float:
     return Annealer(found.plan, _zeros(problem)).seconds if found.ops is None else math.inf
 
 
-def _zeros(problem: Problem) -> list[tuple[Scope, Mask]]:
+def _zeros(problem: Problem) -> Masks:
     return [
         (tuple(variable for variable in leaf.scope if problem.cards[variable] > 1), mask)
         for leaf in problem.leaves

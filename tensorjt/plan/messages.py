@@ -1,8 +1,19 @@
-"""The plan: a junction tree whose inward messages are einsums, broken into pairwise steps."""
+"""The plan: a junction tree whose inward messages are einsums, broken into pairwise steps.
+
+A chain of variables 0 - 1 - 2 has leaves 0 to 3: a vector, two links, and a vector. The clique
+(1, 2) sends node 4 to the root, which makes nodes 5 and 6:
+
+>>> leaves = [(0,), (0, 1), (1, 2), (2,)]
+>>> plan = Plan.over_cliques(leaves, cards=[2, 2, 2], keep=(), cliques=[(0, 1), (1, 2)])
+>>> [(einsum.clique, einsum.operands, einsum.result) for einsum in plan.einsums]
+[(1, (2, 3), 4), (0, (0, 1, 4), 6)]
+>>> plan.merges, plan.scopes[4:]
+([(3, 2), (1, 0), (5, 4)], [(1,), (1,), ()])
+"""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tensorjt.graph import JunctionTree, Scope
@@ -68,25 +79,32 @@ class Plan:
         """The entries in all the cliques' tables."""
         return sum(map(self.size, self.tree.cliques))
 
-    def contract(self, clique: int, operands: Sequence[int], found: Path | None = None) -> int:
-        """Add the einsum of some nodes, and return the node of its result."""
+    def contract(self, clique: int, operands: Sequence[int], path: Path | None = None) -> int:
+        """Add the einsum of some nodes, by default on opt_einsum's path, and return its node."""
         while len(operands) > MAX_OPERANDS:
             alike = sorted(operands, key=lambda node: sorted(self.scopes[node]))
             starts = range(0, len(alike), MAX_OPERANDS)
             operands = [self.contract(clique, alike[at : at + MAX_OPERANDS]) for at in starts]
         if len(operands) == 1:
             return operands[0]
-        scopes = [self.scopes[node] for node in operands]
+        path = path or self._opt_einsum_path([self.scopes[node] for node in operands])
+        result = self.follow(path, operands)
+        self.einsums.append(Einsum(clique, tuple(operands), path, result))
+        return result
+
+    def _opt_einsum_path(self, scopes: list[Scope]) -> Path:
         inside: dict[int, int] = {}
         for scope in scopes:
             for variable in scope:
                 inside[variable] = inside.get(variable, 0) + 1
         output = tuple(v for v, count in inside.items() if count < self._uses[v])
-        path = contraction_path(scopes, output, self.cards, found)
+        return contraction_path(scopes, output, self.cards)
+
+    def follow(self, path: Path, operands: Iterable[int]) -> int:
+        """Add the steps of a path over some nodes, and return the node of its result."""
         nodes = list(operands)
         for first, second in path:
             nodes.append(self.merge(nodes.pop(second), nodes.pop(first)))
-        self.einsums.append(Einsum(clique, tuple(operands), path, nodes[0]))
         return nodes[0]
 
     def merge(self, left: int, right: int) -> int:

@@ -3,6 +3,10 @@
 The outward pass and a traceback both read the inward messages in reverse. On a long, wide tree,
 such as a grid's, no one message is too large but all of them are, and no few variables are in
 most of them, so slices do not help. The few messages that are kept act as checkpoints.
+
+On a chain of messages m1 -> m2 -> m3 -> m4, with room for three of them, the order might be
+
+    make m1, m2, m3;  forget m2;  make m4;  read m4, m3;  make m2 again from m1;  read m2, m1
 """
 
 import math

@@ -1,16 +1,22 @@
 """Reading a contraction tree as a junction tree.
 
 A step's variables are a clique and its result is a separator. Merging each clique that lies
-inside a neighbour leaves the maximal ones, and the merged steps are that message's path.
+inside a neighbour leaves the maximal ones, and the merged steps are that message's path, unless
+opt_einsum has a cheaper one. The steps of this chain span (0, 1), (1, 2) and (2,):
+
+>>> chain = Plan([(0,), (0, 1), (1, 2), (2,)], cards=[2, 2, 2], keep=(2,))
+>>> plan = regrouped(chain, {4: (0, 1), 5: (4, 2), 6: (5, 3)}, cost=lambda *scopes: 1.0)
+>>> plan.tree.cliques, [einsum.operands for einsum in plan.einsums]
+(((0, 1), (1, 2)), [(0, 1), (4, 2, 3)])
 """
 
 from tensorjt.graph import JunctionTree
 from tensorjt.plan.annealing import Children
 from tensorjt.plan.messages import Plan
-from tensorjt.plan.paths import MAX_OPERANDS, Path
+from tensorjt.plan.paths import MAX_OPERANDS, Path, StepCost, cheapest, contraction_path
 
 
-def regrouped(original: Plan, children: Children) -> Plan:
+def regrouped(original: Plan, children: Children, cost: StepCost) -> Plan:
     """The plan that contracts the same leaves by the tree `children`, whose root is its last."""
     steps = _flattened(original, children)
     if not original.keep:
@@ -33,7 +39,9 @@ def regrouped(original: Plan, children: Children) -> Plan:
         if parent == clique and len(operands) <= MAX_OPERANDS // 2:
             waiting[node] = operands, merged
             continue
-        path = _path(steps, operands, merged)
+        scopes, output = [steps.scopes[operand] for operand in operands], steps.scopes[node]
+        rivals = _path(steps, operands, merged), contraction_path(scopes, output, plan.cards)
+        path = cheapest(rivals, scopes, output, cost)
         done[node] = plan.contract(clique, [done[operand] for operand in operands], path)
         if parent is not None and parent != clique:
             edges.append((clique, parent))

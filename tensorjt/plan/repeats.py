@@ -2,6 +2,14 @@
 
 Where several states of a parent have the same effect, or several rows are equal, the table needs
 only to know the class. A helper variable for that class then takes their place in the cliques.
+
+If a parent x has four states, and the rows of P(y | x) are r, r, s, r, then
+
+    P(y | x) = sum over h of is_class(x, h) * kept(h, y)
+
+where `kept` has the rows r and s, and x = 0, 1, 2, 3 has the class h = 0, 0, 1, 0. The new leaves
+hold positions in the flat tables, not values. `Problem.equal` pairs each entry with the one that
+now stands for it.
 """
 
 import math

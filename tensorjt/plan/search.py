@@ -1,16 +1,29 @@
-"""The search for a cheap plan. Effort is counted in moves, so equal inputs give equal plans."""
+"""The search for a cheap plan, which is also a path optimiser for opt_einsum.
 
-from collections.abc import Iterator, Sequence
+It anneals the cheapest of its own eliminations and opt_einsum's paths. Effort is counted in moves,
+so equal inputs give equal plans.
+
+>>> from opt_einsum import contract_path
+>>> contract_path("ab,bc,c->a", (9, 9), (9, 9), (9,), shapes=True, optimize=Search())[0]
+[(1, 2), (0, 1)]
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
+
+from opt_einsum.paths import PathOptimizer
 
 from tensorjt.graph import Elimination, Graph, Scope, eliminate, eliminate_in_order, moralise
 from tensorjt.graph.undirected import components
 from tensorjt.plan.annealing import BROAD, FOCUSED, Annealer
 from tensorjt.plan.cost import ENTRY, MOVES_PER_STEP, MOVES_PER_VERTEX, SECONDS_PER_MOVE
 from tensorjt.plan.messages import Plan
+from tensorjt.plan.paths import Path, cheapest, opt_einsum_path, path_of
 from tensorjt.plan.regroup import regrouped
-from tensorjt.plan.tables import Mask
+from tensorjt.plan.step_costs import Masks, StepCosts
 
 _FIRST_RUN = 50_000
 _BATCH_RUN = 220_000
@@ -22,13 +35,17 @@ _OVERTIME_SECONDS = 90.0
 _WITHIN_REACH = 2**41
 _SHARE = 0.5
 """Search time, as a share of the time of the inward passes ahead."""
+_OPT_EINSUM_SHARE = 0.25
+"""opt_einsum is asked for a whole path if that takes at most this share of the moves."""
+_MOST_FOR_DP = 8
+"""The most leaves for its exhaustive method."""
 _TOO_DEAR_TO_PACK = 0.04
 """Past this inward pass the large steps will stay dense, so their zeros are no guide."""
 _BEYOND_REPAIR = 2**62
 
 
 @dataclass(frozen=True)
-class Search:
+class Search(PathOptimizer):  # type: ignore[misc]
     """How to plan, and for how much work."""
 
     order: str | Sequence[int] | None = None
@@ -38,12 +55,31 @@ class Search:
     packs: bool = False
     """Whether steps can run as packed circuits, which skip zeros."""
 
+    def __call__(
+        self,
+        inputs: Sequence[Collection[str]],
+        output: Collection[str],
+        size_dict: Mapping[str, int],
+        memory_limit: int | None = None,
+    ) -> list[tuple[int, ...]]:
+        """A path for opt_einsum, never dearer than its greedy one. `memory_limit` is ignored."""
+        if len(inputs) == 1:
+            return [(0,)]
+        number = {index: variable for variable, index in enumerate(sorted(size_dict))}
+        cards = [size_dict[index] for index in number]
+        *scopes, keep = (tuple(sorted({number[i] for i in each})) for each in (*inputs, output))
+        # A plan sums a variable where two operands meet. One that has only one goes at once.
+        uses = Counter(variable for scope in (*scopes, keep) for variable in scope)
+        plan = self.plan([tuple(v for v in scope if uses[v] > 1) for scope in scopes], cards, keep)
+        paths = [path_of(plan.merges), *_opt_einsum_paths(scopes, keep, cards, math.inf)]
+        return list(cheapest(paths, scopes, keep, StepCosts(scopes, cards, None).of_scopes))
+
     def plan(
         self,
         leaves: Sequence[Scope],
         cards: Sequence[int],
         keep: Scope = (),
-        masks: Sequence[tuple[Scope, Mask]] = (),
+        masks: Masks = (),
         earlier: Plan | None = None,
     ) -> Plan:
         """A plan that contracts the leaves down to `keep`.
@@ -53,9 +89,9 @@ class Search:
         plan = earlier or self._triangulated(leaves, cards, keep)
         if not (moves := round(self.seconds_for(plan) / SECONDS_PER_MOVE)):
             return plan
-        annealer = Annealer(plan, masks if self.packs else None)
-        if self.packs and annealer.seconds > _TOO_DEAR_TO_PACK:
-            annealer = Annealer(plan, None)
+        annealer = self._annealer(plan, masks)
+        if earlier is None and (start := _better_start(plan, annealer.step_costs, moves)):
+            annealer = self._annealer(start, masks)
         # A short run often makes a hopeless-looking case easy, and a long one needless.
         spent = 0
         while (remaining := moves - spent) > spent / 2:
@@ -64,7 +100,12 @@ class Search:
             spent += length
             size = int(annealer.seconds / ENTRY)
             moves = max(min(moves, self._moves(size)), self._overtime(size))
-        return regrouped(plan, annealer.children)
+        return regrouped(plan, annealer.children, annealer.step_costs.of_scopes)
+
+    def _annealer(self, start: Plan, masks: Masks) -> Annealer:
+        if self.packs and (packed := Annealer(start, masks)).seconds <= _TOO_DEAR_TO_PACK:
+            return packed
+        return Annealer(start, None)
 
     def _triangulated(self, leaves: Sequence[Scope], cards: Sequence[int], keep: Scope) -> Plan:
         variables = sorted({variable for scope in leaves for variable in scope})
@@ -109,7 +150,7 @@ class Search:
         best = eliminate(graph, cards)
         most = 12 * _FIRST_RUN if self.cases == 1 else 2 * _BATCH_RUN
         spent = 0
-        for rival in _rivals(graph):
+        for rival in _other_eliminations(graph):
             spent += MOVES_PER_VERTEX * len(graph) + 4 * sum(map(len, best.cliques)) + 50
             # Sweeps are cheap to refute, and can rescue a grid that looks hopeless.
             is_sweep = isinstance(rival, list) and best.total_size > _BEYOND_REPAIR
@@ -124,7 +165,33 @@ class Search:
         return best
 
 
-def _rivals(graph: Graph) -> Iterator[list[int] | tuple[str, int | None]]:
+def _better_start(plan: Plan, costs: StepCosts, moves: int) -> Plan | None:
+    """The steps of a path from opt_einsum, if it is worth asking and finds a cheaper one."""
+    leaves, keep = plan.scopes[: plan.leaf_count], plan.keep
+    if not (theirs := _opt_einsum_paths(leaves, keep, plan.cards, _OPT_EINSUM_SHARE * moves)):
+        return None
+    ours = path_of(plan.merges)
+    if (best := cheapest([ours, *theirs], leaves, keep, costs.of_scopes)) == ours:
+        return None
+    start = Plan(leaves, plan.cards, keep)
+    start.follow(best, range(len(leaves)))
+    return start
+
+
+def _opt_einsum_paths(
+    leaves: Sequence[Scope], keep: Scope, cards: Sequence[int], moves: float
+) -> list[Path]:
+    """opt_einsum's paths for the whole contraction, by the methods that `moves` pay for."""
+    # Each comparison takes about a move. Greedy compares the leaves that share a variable, and
+    # dynamic programming all disjoint sets of leaves.
+    holders = Counter(variable for scope in set(leaves) for variable in scope)
+    prices = {"greedy": sum(count**2 for count in holders.values())}
+    if len(leaves) <= _MOST_FOR_DP:
+        prices["dp"] = 3 ** len(leaves)
+    return [opt_einsum_path(name, leaves, keep, cards) for name in prices if prices[name] <= moves]
+
+
+def _other_eliminations(graph: Graph) -> Iterator[list[int] | tuple[str, int | None]]:
     """Orders that sweep across the graph, then heuristics with their seeds."""
     natural = list(range(len(graph)))
     yield natural

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import tensorjt as tjt
+from tensorjt.plan.cost import dense_seconds
 from tensorjt.plan.problem import EVIDENCE, general_problem
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import Tables
@@ -32,3 +34,21 @@ def run(program, problem, dtype="float64", likelihoods=None):
         gone = tuple(axes[len(form.out) :])
         values.append(whole.max(gone) if op == Op.MAX else whole.sum(gone))
     return values
+
+
+def seconds(plan):
+    """The inward pass as dense steps, worked out apart from the search's own estimate."""
+    scopes, size = plan.scopes, plan.size
+    return sum(
+        dense_seconds(size({*scopes[a], *scopes[b]}), sum(size(scopes[n]) for n in (a, b, node)))
+        for node, (a, b) in enumerate(plan.merges, plan.leaf_count)
+    )
+
+
+def random_field(seed):
+    """Random links among variables of unequal sizes, where no one heuristic is always best."""
+    rng = np.random.default_rng(seed)
+    cards = {f"v{i}": int(rng.integers(2, 9)) for i in range(20)}
+    links = [[f"v{i}" for i in rng.permutation(20)[:2]] for _ in range(36)]
+    factors = [tjt.Factor(link, rng.random([cards[v] for v in link])) for link in links]
+    return tjt.MarkovNetwork(cards, factors)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import tensorjt as tjt
 from tensorjt.graph import HEURISTICS
-from tensorjt.plan import paths, search
+from tensorjt.plan import search
 from tests import networks
 from tests.engines import compiler, seeds
 from tests.oracle import Oracle, random_evidence, random_logs
@@ -99,23 +99,3 @@ def test_a_given_order_is_followed():
     net = tjt.MarkovNetwork(dict.fromkeys(["hub", *"abc"], 2), leaves)
     assert tjt.compile(net, order=["hub", *"abc"]).tree.cliques == (("hub", *"abc"),)
     assert len(tjt.compile(net, order=[*"abc", "hub"]).tree.cliques) == 3
-
-
-@pytest.mark.parametrize("effort", [0, 20])
-def test_every_message_has_its_path_from_opt_einsum(effort, monkeypatch):
-    asked, contract_path = set(), paths.contract_path
-
-    def terms(equation):
-        operands, result = equation.split("->")
-        return operands, frozenset(result)
-
-    def recorded(equation, *shapes, **options):
-        asked.add(terms(equation))
-        return contract_path(equation, *shapes, **options)
-
-    monkeypatch.setattr(paths, "contract_path", recorded)
-    paths._path.cache_clear()
-    jt = tjt.compile(networks.grid(4), effort=effort)
-    assert {(message.source, message.target) for message in jt.plan} >= set(jt.tree.edges)
-    assert {terms(message.equation) for message in jt.plan} <= asked
-    assert all(len(message.path) == len(message.operands) - 1 for message in jt.plan)
