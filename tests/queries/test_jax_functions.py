@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 import tensorjt as tjt
-from tensorjt.queries.jax.primitives import Function
+from tensorjt.queries.jax import primitives
 from tests import networks
 from tests.oracle import Oracle, random_network
 
@@ -106,7 +106,7 @@ def test_a_gradient_summed_tile_by_tile_transforms_like_any_other(transformed, m
     rows, weights = rng.integers(3, size=300), rng.normal(size=300)
     flat, unravel = ravel_pytree(jt.params)
     point = rng.normal(size=flat.shape) + 400 * rng.integers(2, size=flat.shape)
-    monkeypatch.setattr(Function, "is_bulky", lambda *_: True)
+    monkeypatch.setattr(primitives, "_should_keep", lambda *_: False)
 
     def ours(flat):
         return jnp.sin(jt.jax.log_partition(unravel(flat), kinds[rows])) @ weights
@@ -127,7 +127,6 @@ def test_a_large_batch_has_the_expected_counts_for_its_gradient():
     gradient = jax.jit(jax.grad(lambda params: jt.jax.log_partition(params, codes).sum()))
     counts, log_z = jt.expected_counts(tjt.Codes(codes))
     assert log_z.min() == -np.inf
-    assert "tensorjt_pullback" in str(gradient.trace(jt.params).jaxpr)
     assert_trees_close(gradient(jt.params), counts)
 
 

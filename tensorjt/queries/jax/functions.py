@@ -1,17 +1,33 @@
 """`jt.jax`: inference as pure functions, for use inside JAX programs."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tensorjt.errors import OptionError
+from tensorjt.errors import EvidenceError, OptionError
+from tensorjt.graph import Scope
 from tensorjt.lowering.semirings import Array
-from tensorjt.queries.core import Core
-from tensorjt.queries.jax.inputs import Arrays, Inputs, code_array, real_arrays
-from tensorjt.queries.jax.primitives import EVIDENCE, Family, Function
+from tensorjt.model import FactorGraph
+from tensorjt.plan.query import Pattern
+from tensorjt.queries.core import Core, Names
+from tensorjt.queries.jax import primitives
+from tensorjt.queries.jax.arguments import Arguments, Call, Keys, blocks, with_case_axis
+from tensorjt.queries.jax.inputs import (
+    Arrays,
+    ByVariable,
+    by_variables,
+    code_array,
+    real_arrays,
+    stack,
+)
+from tensorjt.queries.jax.log_partition import LogPartition, Part, Programs
+from tensorjt.queries.jax.packing import unpack
+from tensorjt.queries.jax.sharding import with_automatic_axes
 from tensorjt.queries.parameters import check_names
 from tensorjt.system.forking import require_jax
 
@@ -22,105 +38,213 @@ class JaxFunctions:
     """Functions of `params`, in their dtype, that compose with every JAX transformation.
 
     `codes` holds state positions on axes ([cases,] variables), with -1 for unobserved.
-    `log_potentials` maps variables to scores on axes ([cases,] states) that belong to the model.
+    `log_potentials` maps variables to scores on axes ([cases,] states) that belong to the model,
+    and tuples of variables to scores on axes ([cases,] variables, states). `potentials` does the
+    same with plain weights, whose slope is right at zero.
     An impossible case gives -inf, zero marginals, codes of -1 and a zero gradient. A code out of
     range gives NaN.
     """
 
-    def __init__(self, core: Core, targets: tuple[int, ...]) -> None:
+    def __init__(self, core: Core, targets: Scope, function: LogPartition | None = None) -> None:
         self._core, self._targets = core, targets
-        self._family = Family(core.planner)
-
-        # By name: JAX's caches hold their static arguments, and a method would keep all this alive.
-        def call(method: str, *arguments: Any, **others: Array) -> Any:
-            return getattr(self, method)(Inputs.of(core, *arguments), **others)
-
+        self._function = function or LogPartition(Programs(core.planner))
+        self._specialised: dict[LogPartition, JaxFunctions] = {}
         # Jitted, so that a call outside the caller's own jit is one call as well.
-        self._jitted = jax.jit(call, static_argnums=0)
+        self._jitted = jax.jit(partial(_run, core.graph, self._function), static_argnums=(0, 1, 2))
+
+    def specialise(
+        self, *, zeros: bool = False, observed: Names = (), unobserved: Names = ()
+    ) -> "JaxFunctions":
+        """The same functions, on plans that rely on these promises as well as any earlier ones.
+
+        With `zeros`, the model's zeros are zero whatever `params` hold. A case whose codes break
+        `observed` or `unobserved` gives NaN.
+        """
+        if not isinstance(zeros, bool | np.bool_):
+            raise OptionError(f"zeros must be True or False, not {zeros!r:.60}.")
+        core, before = self._core, self._function
+        pattern = Pattern(
+            before.pattern.observed.union(core.numbers(observed)),
+            before.pattern.unobserved.union(core.numbers(unobserved)),
+        )
+        if both := pattern.observed & pattern.unobserved:
+            raise EvidenceError(
+                f"{core.names[min(both)]!r} is promised to be both observed and unobserved. "
+                "Leave out a variable that is observed in only some cases."
+            )
+        function = replace(before, zeros=before.zeros or bool(zeros), pattern=pattern)
+        if function not in self._specialised:
+            self._specialised[function] = JaxFunctions(core, self._targets, function)
+        return self._specialised[function]
+
+    def log_partition(
+        self,
+        params: Arrays,
+        codes: Any = None,
+        *,
+        log_potentials: ByVariable | None = None,
+        potentials: ByVariable | None = None,
+    ) -> Array:
+        """ln of the sum of the weights of the assignments that agree with `codes`."""
+        return self._call(_log_partition, params, codes, log_potentials, potentials)
+
+    def log_evidence(
+        self,
+        params: Arrays,
+        codes: Any = None,
+        *,
+        log_potentials: ByVariable | None = None,
+        potentials: ByVariable | None = None,
+    ) -> Array:
+        """`log_partition` with the codes, less `log_partition` without them."""
+        return self._call(_log_evidence, params, codes, log_potentials, potentials)
+
+    def marginals(
+        self,
+        params: Arrays,
+        codes: Any = None,
+        *,
+        log_potentials: ByVariable | None = None,
+        potentials: ByVariable | None = None,
+        stacked: Names | None = None,
+    ) -> Any:
+        """Each target's posterior by name, on axes ([cases,] states).
+
+        With `stacked`, those variables' instead, as one array on axes ([cases,] variables, states).
+        """
+        core, given = self._core, (params, codes, log_potentials, potentials)
+        if stacked is not None:
+            variables, shape = stack(core, stacked, "stacked")
+            return self._call(_marginals, *given, static=(variables, (shape,)))[0]
+        shapes = tuple((core.graph.cards[target],) for target in self._targets)
+        arrays = self._call(_marginals, *given, static=(self._targets, shapes))
+        return dict(zip(core.states(self._targets), arrays, strict=True))
+
+    def table_marginals(
+        self,
+        params: Arrays,
+        codes: Any = None,
+        *,
+        log_potentials: ByVariable | None = None,
+        potentials: ByVariable | None = None,
+    ) -> dict[str, Array]:
+        """The posterior of each table's variables, on axes ([cases,] *the table's).
+
+        A table that several factors share gets the sum of theirs.
+        """
+        arrays = self._call(_table_marginals, params, codes, log_potentials, potentials)
+        return {name: arrays[name] for name in self._core.graph.parameters}
+
+    def mpe(
+        self,
+        params: Arrays,
+        codes: Any = None,
+        *,
+        log_potentials: ByVariable | None = None,
+        potentials: ByVariable | None = None,
+    ) -> tuple[Array, Array]:
+        """The codes of a most probable assignment, and the logarithm of its weight."""
+        best, log_score = self._call(_mpe, params, codes, log_potentials, potentials)
+        return best, log_score
+
+    def sample(
+        self,
+        params: Arrays,
+        key: Array,
+        codes: Any = None,
+        *,
+        log_potentials: ByVariable | None = None,
+        potentials: ByVariable | None = None,
+    ) -> Array:
+        """The codes of one exact draw for each case."""
+        if not isinstance(key, jax.Array) and getattr(key, "dtype", None) != np.uint32:
+            raise OptionError(_NEEDS_KEY)
+        return self._call(_sample, params, codes, log_potentials, potentials, key)
 
     def _call(
         self,
-        method: Callable[..., Any],
+        query: Callable[..., Any],
         params: Arrays,
         codes: Any,
-        scores: Arrays | None,
-        **others: Array,
+        log_potentials: ByVariable | None,
+        potentials: ByVariable | None,
+        *others: Array,
+        static: tuple[Any, ...] = (),
     ) -> Any:
         require_jax("jt.jax")
         core = self._core
         tables = real_arrays(params, "params")
         check_names(core, tables)
-        given = real_arrays({} if scores is None else scores, "log_potentials")
-        by_variable = dict(zip(core.numbers(list(given)), given.values(), strict=True))
+        scores = by_variables(core, log_potentials, "log_potentials")
+        weights = by_variables(core, potentials, "potentials")
+        given = Arguments(tables, code_array(codes), [*scores.values()], [*weights.values()])
         with core.naming_variables():
-            return self._jitted(method.__name__, tables, code_array(codes), by_variable, **others)
+            return self._jitted(query, static, Keys(tuple(scores), tuple(weights)), given, *others)
 
-    def log_partition(
-        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
-    ) -> Array:
-        """ln of the sum of the weights of the assignments that agree with `codes`."""
-        return self._call(self._log_partition, params, codes, log_potentials)
 
-    def log_evidence(
-        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
-    ) -> Array:
-        """`log_partition` with the codes, less `log_partition` without them."""
-        return self._call(self._log_evidence, params, codes, log_potentials)
+def _run(
+    graph: FactorGraph,
+    function: LogPartition,
+    query: Callable[..., Any],
+    static: tuple[Any, ...],
+    keys: Keys,
+    given: Arguments,
+    *others: Array,
+) -> Any:
+    by_case = with_case_axis(graph, given, keys)
+    length = len(by_case[0]) if by_case else None
 
-    def marginals(
-        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
-    ) -> dict[str, Array]:
-        """Each target's posterior, on axes ([cases,] states)."""
-        arrays = self._call(self._marginals, params, codes, log_potentials)
-        return dict(zip(self._core.states(self._targets), arrays, strict=True))
+    def answer(arrays: tuple[Any, ...]) -> Any:
+        return query(Call.of(graph, function, arrays[0], keys, length), *static, *arrays[1:])
 
-    def mpe(
-        self, params: Arrays, codes: Any = None, *, log_potentials: Arrays | None = None
-    ) -> tuple[Array, Array]:
-        """The codes of a most probable assignment, and the logarithm of its weight."""
-        best, log_score = self._call(self._mpe, params, codes, log_potentials)
-        return best, log_score
+    return with_automatic_axes(answer, (given, *others), by_case)
 
-    def sample(
-        self, params: Arrays, key: Array, codes: Any = None, *, log_potentials: Arrays | None = None
-    ) -> Array:
-        """The codes of one exact draw for each case."""
-        if not isinstance(key, jax.Array) and getattr(key, "dtype", None) != np.uint32:
-            raise OptionError(_NEEDS_KEY)
-        return self._call(self._sample, params, codes, log_potentials, key=key)
 
-    def _log_partition(self, inputs: Inputs) -> Array:
-        log_z, _ = Function(self._family, inputs.per_case)(inputs.shared, inputs.cases())
-        return inputs.unbatched(jnp.where(inputs.is_valid, log_z, np.nan))
+def _log_partition(call: Call) -> Array:
+    return call.result(primitives.log_partition(call.function, call.point))
 
-    def _log_evidence(self, inputs: Inputs) -> Array:
-        function = Function(self._family, inputs.per_case)
-        log_evidence = function.log_ratio(inputs.shared, inputs.cases(), inputs.model)
-        return inputs.unbatched(jnp.where(inputs.is_valid, log_evidence, np.nan))
 
-    def _marginals(self, inputs: Inputs) -> list[Array]:
-        function = Function(self._family, inputs.per_case, range(EVIDENCE, EVIDENCE + 1))
-        _, marginals = function(inputs.shared, inputs.cases())
-        rows = inputs.unbatched(jnp.where(inputs.is_valid[None], marginals, np.nan).T)
-        starts = self._core.tables.evidence_starts
-        return [rows[..., starts[target] : starts[target + 1]] for target in self._targets]
+def _log_evidence(call: Call) -> Array:
+    ratio = primitives.log_partition(replace(call.function, is_normalised=True), call.point)
+    # The normaliser must not give an impossible case a gradient.
+    return call.result(jnp.where(ratio == -np.inf, -np.inf, ratio))
 
-    def _mpe(self, inputs: Inputs) -> tuple[Array, Array]:
-        best = self._assignment(inputs)
-        # Scoring the assignment afresh makes the score differentiable, and right under ties.
-        # Where there is none, the codes themselves give -inf or NaN.
-        codes = jnp.where(best < 0, inputs.codes.astype(best.dtype), best)
-        return inputs.unbatched(best.T), self._log_partition(inputs._replace(codes=codes))
 
-    def _sample(self, inputs: Inputs, key: Array) -> Array:
-        shape = len(self._core.graph.cards), 1 if inputs.length is None else inputs.length
-        try:
-            uniforms = jax.random.uniform(key, shape, inputs.shared.dtype)
-        except (TypeError, ValueError) as error:
-            raise OptionError(_NEEDS_KEY) from error
-        return inputs.unbatched(self._assignment(inputs, uniforms).T)
+def _marginals(call: Call, targets: Scope, shapes: tuple[Scope, ...]) -> list[Array]:
+    if not targets:
+        return []
+    function = replace(call.function, targets=targets)
+    return unpack(call.result(primitives.gradient(function, call.point, (Part.TARGETS,))), shapes)
 
-    def _assignment(self, inputs: Inputs, *uniforms: Array) -> Array:
-        function = Function(self._family, inputs.per_case)
-        codes = function.assignment(inputs.shared, inputs.cases(), *uniforms)
-        return jnp.where(inputs.is_valid[None], codes, -1)
+
+def _table_marginals(call: Call) -> dict[str, Array]:
+    function = call.function
+    parts = tuple(part for part in (Part.TABLES, Part.CASE_TABLES) if function.of(part))
+    if not parts:
+        return {}
+    per_case = set(function.per_case)
+    order = sorted(blocks(function.programs.graph), key=lambda block: block.tables[0] in per_case)
+    flat = call.result(primitives.gradient(function, call.point, parts))
+    arrays = zip(order, unpack(flat, [block.logs.shape for block in order]), strict=True)
+    return {block.name: array for block, array in arrays if block.name is not None}
+
+
+def _mpe(call: Call) -> tuple[Array, Array]:
+    function, point = call.function, call.point
+    best = primitives.assignment(function, point)
+    # Scoring the assignment afresh makes the score differentiable, and right under ties.
+    # Where there is none, the codes themselves give -inf.
+    codes = jnp.where(best < 0, point.codes, best.astype(point.codes.dtype))
+    scoring = replace(function, pattern=Pattern(function.pattern.observed))
+    log_score = primitives.log_partition(scoring, point._replace(codes=codes))
+    return call.result(best, invalid=-1), call.result(log_score)
+
+
+def _sample(call: Call, key: Array) -> Array:
+    function, point = call.function, call.point
+    shape = len(function.programs.graph.cards), point.codes.shape[1]
+    try:
+        uniforms = jax.random.uniform(key, shape, point.parts[Part.TABLES].dtype)
+    except (TypeError, ValueError) as error:
+        raise OptionError(_NEEDS_KEY) from error
+    return call.result(primitives.assignment(function, point, uniforms), invalid=-1)

@@ -1,16 +1,15 @@
 """ln Z and all its derivatives as JAX primitives.
 
-Differentiating the machine's loop in reverse would keep a copy of its buffer for every turn, and
-`vmap` would run both sides of the fallback. Neither is needed. The gradient of ln Z is the
-outward pass. Every higher derivative is symmetric, so it is its own transpose, and forward mode
-computes it. And a `vmap` axis is just more cases.
+Differentiating the programs' loops in reverse would keep a copy of their buffer for every turn, and
+`vmap` would run both sides of the fallback. Neither is needed. The gradient of ln Z is the outward
+pass. Every derivative is symmetric, so its transpose only opens another slot. And a `vmap` axis is
+just more cases.
 
-The gradient by shared tables is a sum over cases, whose weights only the backward pass knows. A
-pair of linear primitives, each the other's transpose, puts off the outward pass until then.
+Each primitive takes a point's codes and parts, then arrays of its own. All are matrices with a
+column for each case, or one for all.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,324 +20,283 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.execute.xla.interpreter import our_settings
-from tensorjt.graph import Scope
-from tensorjt.lowering.semirings import Array, Log
-from tensorjt.plan.query import Query
-from tensorjt.runtime.planner import Planner
-from tensorjt.runtime.traced import Spec, Traced
+from tensorjt.lowering.semirings import Array
+from tensorjt.queries.jax import derivatives, sharding
+from tensorjt.queries.jax.derivatives import CASES, Filled, Slot
+from tensorjt.queries.jax.log_partition import GIVEN, NO_PROMISES, LogPartition, Part, Parts, Point
+from tensorjt.queries.jax.packing import mapped_size
 
-# The inputs come in three parts, and a gradient covers a range of them.
-EVIDENCE, CASE_TABLES, SHARED_TABLES = range(3)
-_NOTHING = range(0)
+_POINT = 1 + len(GIVEN)
 _CACHED_ENTRIES = 2**16
-_WORDS = 6
+_FULL_TILE = 128
+
+Axes = Sequence[int | None]
 
 
-class Family:
-    """The traced programs of one plan, each built once."""
-
-    def __init__(self, planner: Planner) -> None:
-        self.planner, self.graph = planner, planner.tables.graph
-        self._traced: dict[Spec, Traced] = {}
-
-    def traced(self, spec: Spec) -> Traced:
-        """The program for a spec."""
-        with self.planner.lock:
-            if spec not in self._traced:
-                self._traced[spec] = Traced(self.planner, spec)
-            return self._traced[spec]
+def log_partition(function: LogPartition, point: Point) -> Array:
+    """ln Z on axes (cases,)."""
+    return _bind(_value, _flat(point), function=function, kept=())[0][0]
 
 
-@dataclass(frozen=True)
-class Function:
-    """ln Z of a network, with its gradient by the input parts in `wanted`.
+def gradient(function: LogPartition, point: Point, parts: Parts) -> Array:
+    """The gradient of each case's ln Z, on axes (entries, cases)."""
+    return _differentiate(function, _flat(point), [], Slot(parts))
 
-    It must stay callable: JAX's caches hold a primitive's other parameters strongly, and would
-    then keep every planner alive.
+
+def assignment(function: LogPartition, point: Point, *uniforms: Array) -> Array:
+    """Codes on axes (variables, cases): an MPE or, given a uniform for each, a sample."""
+    return _bind(_assignment, [*lax.stop_gradient(_flat(point)), *uniforms], function=function)[0]
+
+
+def _flat(point: Point) -> list[Array]:
+    return [point.codes, *(point.parts[part] for part in GIVEN)]
+
+
+def _point(arrays: Sequence[Array]) -> Point:
+    return Point(arrays[0], dict(zip(GIVEN, arrays[1:_POINT], strict=True)))
+
+
+def _bind(primitive: Primitive, arrays: Sequence[Array], /, **static: Any) -> list[Array]:
+    return list(primitive.bind(*sharding.varying_alike(arrays), **static))
+
+
+def _differentiate(
+    function: LogPartition, point: Sequence[Array], filled: Filled, result: Slot, *known: Array
+) -> Array:
+    """A derivative. One of the first order may be given each case's gradient as `known`."""
+    slots, arrays = tuple(slot for slot, _ in filled), [array for _, array in filled]
+    static = {"function": function, "slots": slots, "result": result}
+    return _bind(_derivative, [*point, *arrays, *known], **static)[0]
+
+
+def _operands(arrays: Sequence[Any], slots: Sequence[Slot]) -> tuple[Any, list[Any], Any]:
+    """A derivative's point, filled slots, and known gradient if any."""
+    end = _POINT + len(slots)
+    return arrays[:_POINT], list(zip(slots, arrays[_POINT:end], strict=True)), arrays[end:]
+
+
+# What they compute.
+
+
+def _compute_value(*arrays: Array, function: LogPartition, kept: Sequence[Slot]) -> list[Array]:
+    return derivatives.value(function, _point(arrays), kept)
+
+
+def _compute_derivative(
+    *arrays: Array, function: LogPartition, slots: Sequence[Slot], result: Slot
+) -> list[Array]:
+    point, filled, known = _operands(arrays, slots)
+    if known:
+        return [derivatives.from_each_case(lambda *_: known[0], filled, result)]
+    return [derivatives.derivative(function, _point(point), filled, result)]
+
+
+def _compute_assignment(*arrays: Array, function: LogPartition) -> list[Array]:
+    return [function.assignment(derivatives.with_logs(_point(arrays)), *arrays[_POINT:])]
+
+
+def _value_types(
+    codes: ShapedArray, tables: ShapedArray, *_: Any, function: LogPartition, kept: Sequence[Slot]
+) -> list[ShapedArray]:
+    sizes = [1, *(function.size(slot.parts) for slot in kept)]
+    return [sharding.typed_like(codes, (size, codes.shape[1]), tables.dtype) for size in sizes]
+
+
+def _derivative_types(
+    codes: ShapedArray, tables: ShapedArray, *_: Any, function: LogPartition, **slots: Any
+) -> list[ShapedArray]:
+    result = slots["result"]
+    rows = 1 if result == CASES else function.size(result.parts)
+    shape = rows, 1 if result.is_summed else codes.shape[1]
+    return [sharding.typed_like(codes, shape, tables.dtype)]
+
+
+def _assignment_types(codes: ShapedArray, *_: Any, function: LogPartition) -> list[ShapedArray]:
+    return [sharding.typed_like(codes, codes.shape, jnp.dtype("int32"))]
+
+
+# Differentiation.
+
+
+def _moves(tangents: Sequence[Any], count: int) -> Filled:
+    """A point's tangents, as one direction for all the cases and one for each."""
+    groups: dict[bool, dict[Part, Array]] = {}
+    for part, tangent in zip(GIVEN, tangents[1:_POINT], strict=True):
+        if not isinstance(tangent, ad.Zero) and len(tangent):
+            is_summed = part == Part.TABLES or tangent.shape[1] != count
+            groups.setdefault(is_summed, {})[part] = tangent
+    return [
+        (Slot(tuple(group), is_summed), jnp.concatenate(list(group.values())))
+        for is_summed, group in groups.items()
+    ]
+
+
+def _should_keep(function: LogPartition, slot: Slot, count: int, is_alone: bool) -> bool:
+    """Whether to keep each case's gradient until the backward pass says what the case counts for.
+
+    Otherwise that pass runs the program again, and sums a tile at a time.
     """
-
-    family: Family
-    per_case: Scope
-    wanted: range = _NOTHING
-
-    def __call__(self, shared: Array, cases: Array) -> tuple[Array, Array]:
-        """ln Z on axes (cases,), and the gradient on axes (entries, cases)."""
-        log_z, gradient, _ = _value.bind(shared, cases, function=self)
-        return log_z, gradient
-
-    def log_ratio(self, shared: Array, above: Array, below: Array) -> Array:
-        """ln Z of each case `above` less that of its case `below`, or of the only one.
-
-        Both may be huge, so the value comes from their unrounded parts.
-        """
-        log_z, _, words = _value.bind(shared, jnp.concatenate([above, below], 1), function=self)
-        count, finite = above.shape[1], Log(jnp).finite(log_z)
-        change = finite - lax.stop_gradient(finite)
-        pair = jnp.broadcast_arrays(words[:, :count], words[:, count:])
-        (ratio,) = _difference.bind(jnp.zeros(0, log_z.dtype), *pair, function=self)
-        return jnp.where(
-            log_z[:count] == -jnp.inf, -jnp.inf, ratio + change[:count] - change[count:]
-        )
-
-    def assignment(self, shared: Array, cases: Array, *uniforms: Array) -> Array:
-        """Codes on axes (variables, cases): an MPE or, given a uniform for each, a sample."""
-        return _assignment.bind(*lax.stop_gradient((shared, cases)), *uniforms, function=self)[0]
-
-    @property
-    def shared_tables(self) -> Scope:
-        """The tables that are the same for all cases."""
-        everything = set(range(len(self.family.graph.log_tables)))
-        return tuple(sorted(everything.difference(self.per_case)))
-
-    def traced(self, dtype: str) -> Traced:
-        """The program for ln Z and the wanted gradient."""
-        wanted, graph = self.wanted, self.family.graph
-        variables = tuple(range(graph.visible)) if EVIDENCE in wanted else ()
-        tables = self.per_case * (CASE_TABLES in wanted)
-        tables += self.shared_tables * (SHARED_TABLES in wanted)
-        return self.family.traced(Spec(Query("beliefs", variables, tables), self.per_case, dtype))
-
-    def is_bulky(self, cases: int) -> bool:
-        """Whether keeping each case's gradient costs more than running the inward pass twice."""
-        planner, size = self.family.planner, self.size(self.wanted)
-        is_slow = size * cases > _CACHED_ENTRIES and 16 * size > planner.plan.total_size
-        return is_slow or size * cases > planner.options.budget // 4
-
-    def size(self, parts: range) -> int:
-        """The entries in some parts of the input."""
-        graph = self.family.graph
-        tables = [
-            sum(graph.log_tables[t].size for t in ts) for ts in (self.per_case, self.shared_tables)
-        ]
-        return sum([sum(graph.cards[: graph.visible]), *tables][part] for part in parts)
-
-    def entries(self, parts: range) -> slice:
-        """Where some of the wanted parts are in the gradient."""
-        start = self.size(range(self.wanted.start, parts.start))
-        return slice(start, start + self.size(parts))
-
-
-def _no_codes(function: Function, cases: Array) -> Array:
-    return jnp.full((function.family.graph.visible, cases.shape[1]), -1, jnp.int8)
-
-
-def _compute_value(shared: Array, cases: Array, *, function: Function) -> list[Array]:
-    """ln Z, its gradient, and its float64 parts as words, which no caller's settings will round."""
-    traced = function.traced(cases.dtype.name)
-    parts, gradient, scale = traced.posteriors(shared, _no_codes(function, cases), cases)
-    words = lax.bitcast_convert_type(lax.stop_gradient(parts), jnp.uint32)
-    words = words.swapaxes(1, 2).reshape(_WORDS, cases.shape[1])
-    return [COMPENSATED.from_parts(parts + scale, cases.dtype), gradient, words]
-
-
-def _compute_difference(like: Array, *pair: Array, function: Function) -> list[Array]:
-    words = (each.reshape(_WORDS // 2, 2, each.shape[1]).swapaxes(1, 2) for each in pair)
-    above, below = (lax.bitcast_convert_type(each, jnp.float64) for each in words)
-    return [COMPENSATED.difference(above, below, like.dtype)]
-
-
-def _compute_pullback(shared: Array, cases: Array, weights: Array, *, function: Function) -> Any:
-    traced = function.traced(cases.dtype.name)
-    return [traced.posteriors(shared, _no_codes(function, cases), cases, weights)[1]]
-
-
-def _plain_pullback(shared: Array, cases: Array, weights: Array, *, function: Function) -> Any:
-    return [jnp.matmul(function(shared, cases)[1], weights, precision="highest")]
-
-
-def _plain_slope(shared: Array, cases: Array, change: Array, *, function: Function) -> Any:
-    return [jnp.matmul(change, function(shared, cases)[1], precision="highest")]
-
-
-def _compute_assignment(
-    shared: Array, cases: Array, *uniforms: Array, function: Function
-) -> list[Array]:
-    visible = function.family.graph.visible
-    query = Query("sample") if uniforms else Query("maximum", tuple(range(visible)))
-    traced = function.family.traced(Spec(query, function.per_case, cases.dtype.name))
-    return [traced.assignment(shared, _no_codes(function, cases), cases, *uniforms)]
-
-
-def _compute_curvature(
-    shared: Array, cases: Array, *directions: Array, function: Function
-) -> list[Array]:
-    def derivative(order: int, at: Array) -> Array:
-        if not order:
-            return _compute_value(shared, at, function=function)[1]
-        return jax.jvp(partial(derivative, order - 1), (at,), (directions[order - 1],))[1]
-
-    return [derivative(len(directions), cases)]
+    if not slot.is_summed:
+        return True
+    if count > function.cases_that_fit(slot.parts):
+        return False
+    size = function.size(slot.parts)
+    if not is_alone or size * count <= _CACHED_ENTRIES:
+        return True
+    is_general = not function.zeros and function.pattern == NO_PROMISES
+    return is_general and 16 * size <= function.programs.planner.plan.total_size
 
 
 def _value_jvp(
-    primals: Sequence[Array], tangents: Sequence[Any], *, function: Function
+    point: Sequence[Array], tangents: Sequence[Any], *, function: LogPartition, kept: Sequence[Slot]
 ) -> tuple[list[Array], list[Any]]:
-    (shared, cases), (d_shared, d_cases) = primals, tangents
-    changes = [(d_cases, range(SHARED_TABLES)), (d_shared, range(SHARED_TABLES, SHARED_TABLES + 1))]
-    changes = [(change, parts) for change, parts in changes if not isinstance(change, ad.Zero)]
-    needed = [*function.wanted, *(part for _, parts in changes for part in parts)]
-    wider = replace(function, wanted=range(min(needed), max(needed) + 1))
-    d_words = ad.Zero(ShapedArray((_WORDS, cases.shape[1]), jax.dtypes.float0))
-    if not function.wanted and isinstance(d_cases, ad.Zero) and wider.is_bulky(cases.shape[1]):
-        log_z, nothing, words = _value.bind(shared, cases, function=function)
-        (d_log_z,) = _slope.bind(shared, cases, d_shared, function=wider)
-        return [log_z, nothing, words], [d_log_z, jnp.zeros_like(nothing), d_words]
-    log_z, gradient, words = _value.bind(shared, cases, function=wider)
-    d_log_z = jnp.zeros_like(log_z)
-    for change, parts in changes:
-        own = gradient[wider.entries(parts)]
-        d_log_z += (
-            (own * change).sum(0)
-            if change.ndim == 2
-            else jnp.matmul(change, own, precision="highest")
-        )
-    result = gradient[wider.entries(function.wanted)]
-    if not function.wanted:
-        return [log_z, result, words], [d_log_z, jnp.zeros_like(result), d_words]
-
-    # A direction must be able to differ between cases, or it could not stand in for a cotangent.
-    def whole(shared: Array, cases: Array) -> Array:
-        return jnp.concatenate(
-            [cases, jnp.broadcast_to(shared[:, None], (len(shared), cases.shape[1]))]
-        )
-
-    everything = Function(
-        function.family, function.per_case + function.shared_tables, range(SHARED_TABLES)
-    )
-    direction = whole(*map(ad.instantiate_zeros, tangents))
-    (d_gradient,) = _curvature.bind(
-        shared[:0], whole(shared, cases), direction, function=everything
-    )
-    full = replace(function, wanted=range(SHARED_TABLES + 1))
-    return [log_z, result, words], [d_log_z, d_gradient[full.entries(function.wanted)], d_words]
+    count = point[0].shape[1]
+    moves = _moves(tangents, count)
+    more = [slot for slot, _ in moves if _should_keep(function, slot, count, len(moves) == 1)]
+    slots = tuple(dict.fromkeys([*kept, *more]))
+    log_z, *gradients = _bind(_value, point, function=function, kept=slots)
+    change = jnp.zeros_like(log_z)
+    for slot, direction in moves:
+        known = [gradients[slots.index(slot)]] if slot in slots else []
+        change += _differentiate(function, point, [(slot, direction)], CASES, *known)
+    # Only `_derivative` reads a kept gradient, and it differentiates by the point instead.
+    gradients = gradients[: len(kept)]
+    return [log_z, *gradients], [change, *(ad.Zero(jax.typeof(each)) for each in gradients)]
 
 
-def _curvature_jvp(
-    primals: Sequence[Array], tangents: Sequence[Any], *, function: Function
+def _derivative_jvp(
+    arrays: Sequence[Array], tangents: Sequence[Any], *, function: LogPartition, **static: Any
 ) -> tuple[list[Array], list[Array]]:
-    bind = partial(_curvature.bind, function=function)
-    (result,) = bind(*primals)
-    total = jnp.zeros_like(result)
-    for index, tangent in enumerate(tangents):
-        if index > 0 and not isinstance(tangent, ad.Zero):
-            others = primals if index == 1 else (*primals[:index], *primals[index + 1 :])
-            total += bind(*others, tangent)[0]
-    return [result], [total]
+    point, filled, known = _operands(arrays, static["slots"])
+    bind = partial(_differentiate, function, point)
+    primal = bind(filled, result := static["result"], *known)
+    change = jnp.zeros_like(primal)
+    for move in _moves(tangents, point[0].shape[1]):
+        change += bind([*filled, move], result)
+    for at, move in enumerate(_operands(tangents, static["slots"])[1]):
+        if not isinstance(move[1], ad.Zero):
+            change += bind([*filled[:at], move, *filled[at + 1 :]], result, *known)
+    return [primal], [change]
 
 
-def _curvature_transpose(
-    cotangents: Sequence[Any], *arguments: Any, function: Function
+def _derivative_transpose(
+    cotangents: Sequence[Any], *arrays: Any, function: LogPartition, **static: Any
 ) -> list[Any]:
-    cotangent = ad.instantiate_zeros(cotangents[0])
-    swapped = [cotangent if ad.is_undefined_primal(given) else given for given in arguments]
-    (result,) = _curvature.bind(*swapped, function=function)
-    return [result if ad.is_undefined_primal(given) else None for given in arguments]
+    point, filled, known = _operands(arrays, static["slots"])
+    (at,) = (at for at, (_, array) in enumerate(filled) if ad.is_undefined_primal(array))
+    opened, _ = filled.pop(at)
+    filled.append((static["result"], ad.instantiate_zeros(cotangents[0])))
+    transposed = _differentiate(function, point, filled, opened, *known)
+    return [transposed if ad.is_undefined_primal(array) else None for array in arrays]
 
 
-def _batch(
-    primitive: Primitive,
-    _: Any,
-    arguments: Sequence[Array],
-    axes: Sequence[int | None],
-    *,
-    function: Function,
-) -> tuple[list[Array], list[int | None]]:
-    bind = partial(primitive.bind, function=function)
-    pairs = list(zip(arguments, axes, strict=True))
-    size = next((array.shape[axis] for array, axis in pairs if axis is not None), None)
-    if size is None:
-        results = bind(*arguments)
+# Batching.
+
+
+def _as_more_cases(
+    primitive: Primitive, _: Any, arrays: Sequence[Array], axes: Axes, /, **static: Any
+) -> tuple[list[Array], Axes]:
+    """Fold the mapped axis into the cases, unless it is one of the shared tables."""
+    if set(axes) == {None}:
+        results = _bind(primitive, arrays, **static)
         return results, [None] * len(results)
-    stacked = [
-        jnp.broadcast_to(array, (size, *array.shape))
-        if axis is None
-        else jnp.moveaxis(array, axis, 0)
-        for array, axis in pairs
-    ]
-    if axes[0] is not None and stacked[0].size:
-        results = lax.map(lambda each: bind(*each), stacked)
-        return results, [0] * len(results)
-    count = stacked[1].shape[2]
-    folded = [array.swapaxes(0, 1).reshape(array.shape[1], size * count) for array in stacked[1:]]
-    shared = arguments[0] if axes[0] is None else jnp.zeros(0, stacked[0].dtype)
-    results = [array.reshape(*array.shape[:-1], size, count) for array in bind(shared, *folded)]
-    return results, [array.ndim - 2 for array in results]
+    size, (_, count) = mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
+    if axes[1] is not None and arrays[1].size:
+        return _one_by_one(primitive, arrays, axes, **static)
+    # Merged axes stay sharded only by the first, so that is the one more likely to be the data's.
+    place, shape = (2, (count, size)) if axes[0] is None else (1, (size, count))
+    summed = [at for at, slot in enumerate(static.get("slots", ()), _POINT) if slot.is_summed]
+
+    def folded(at: int, array: Array, axis: int | None) -> Array:
+        rows, columns = _unmapped_shape(array, axis)
+        is_part = 0 < at < _POINT
+        if is_part and not rows:
+            return jnp.zeros((0, 1), array.dtype)
+        if axis is None and ((is_part and columns == 1) or at in summed):
+            return array
+        array = jnp.expand_dims(array, place) if axis is None else jnp.moveaxis(array, axis, place)
+        return jnp.broadcast_to(array, (rows, *shape)).reshape(rows, size * count)
+
+    results = _bind(primitive, list(map(folded, range(len(axes)), arrays, axes)), **static)
+    return [each.reshape(len(each), *shape) for each in results], [place] * len(results)
 
 
-def _primitive(name: str, compute: Callable[..., Any], shapes: Callable[..., Any]) -> Primitive:
-    def lower(*arguments: Any, function: Function) -> Any:
-        # No transformation sees inside, so here float64 is safe whatever the caller has set.
-        with our_settings():
-            return mlir.lower_fun(compute, multiple_results=True)(*arguments, function=function)
+def _unmapped_shape(array: Array, axis: int | None) -> list[int]:
+    return [length for at, length in enumerate(array.shape) if at != axis]
 
+
+def _one_by_one(
+    primitive: Primitive, arrays: Sequence[Array], axes: Axes, /, **static: Any
+) -> tuple[list[Array], Axes]:
+    def one(own: dict[int, Array]) -> list[Array]:
+        return _bind(primitive, [own.get(*pair) for pair in enumerate(arrays)], **static)
+
+    mapped = {at: jnp.moveaxis(arrays[at], x, 0) for at, x in enumerate(axes) if x is not None}
+    if mapped_size(arrays, axes) == 1:
+        results = [each[None] for each in one({at: array[0] for at, array in mapped.items()})]
+    else:
+        results = lax.map(one, mapped)
+    return results, [0] * len(results)
+
+
+def _derivative_batch(context: Any, arrays: Sequence[Array], axes: Axes, **static: Any) -> Any:
+    function, slots, result = static["function"], static["slots"], static["result"]
+    point_axes, slot_axes, known = _operands(axes, slots)
+    mixes = result.is_summed or any(slot.is_summed and axis is not None for slot, axis in slot_axes)
+    if set(axes) == {None} or not (mixes or (known and slots)):
+        return _as_more_cases(_derivative, context, arrays, axes, **static)
+    size, (_, count) = mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
+
+    # A summed slot would mix up the mapped calls, so each case gets a copy of its own.
+    def by_case(*arrays: Array) -> list[Array]:
+        point, filled, known = _operands(arrays, slots)
+
+        def gradient(moves: Filled, parts: Parts) -> Array:
+            spread = [(Slot(s.parts), jnp.broadcast_to(a, (len(a), count))) for s, a in moves]
+            return _differentiate(function, point, spread, Slot(parts), *known)
+
+        return [derivatives.from_each_case(gradient, filled, result)]
+
+    is_first_order = sum(slot != CASES for slot in (*slots, result)) == 1
+    is_one_gradient = is_first_order and set(point_axes) == {None}
+    copies = count if is_one_gradient else count * size
+    most = function.cases_that_fit({p for s in (*slots, result) if s.is_summed for p in s.parts})
+    pays = copies <= max(most, size) and (is_one_gradient or count < _FULL_TILE)
+    if size > 1 and (known or pays):
+        return jax.vmap(by_case, tuple(axes))(*arrays), [0]
+    return _one_by_one(_derivative, arrays, axes, **static)
+
+
+def _primitive(name: str, compute: Callable[..., Any], types: Callable[..., Any]) -> Primitive:
     primitive = Primitive(name)
 
-    def run(*arrays: Array, function: Function) -> Any:
+    def run(*arrays: Array, **static: Any) -> Any:
         with jax.disable_jit(False):
-            return jax.jit(partial(primitive.bind, function=function))(*arrays)
+            return jax.jit(partial(primitive.bind, **static))(*arrays)
+
+    def lower(context: Any, *operands: Any, is_local: bool = False, **static: Any) -> Any:
+        body = partial(compute, **static)
+        if not is_local and sharding.is_partitioned(context):
+            local = partial(primitive.bind, is_local=True, **static)
+            body = partial(sharding.on_each_device, local, static.get("result", CASES).is_summed)
+        # No transformation sees inside, so here float64 is safe whatever the caller has set.
+        with our_settings():
+            return sharding.lower_plainly(body, context, *operands)
 
     primitive.multiple_results = True
     primitive.def_impl(run)
-    primitive.def_abstract_eval(shapes)
+    primitive.def_abstract_eval(lambda *avals, is_local=False, **static: types(*avals, **static))
     mlir.register_lowering(primitive, lower)
-    batching.fancy_primitive_batchers[primitive] = partial(_batch, primitive)
+    sharding.allow_partitioning(primitive)
+    batching.fancy_primitive_batchers[primitive] = partial(_as_more_cases, primitive)
     return primitive
 
 
-def _transformed_as(primitive: Primitive, plain: Callable[..., Any], transpose: Primitive) -> None:
-    """Give a primitive, linear in its last argument, the rules of a plain function equal to it."""
-
-    def jvp(primals: Sequence[Array], tangents: Sequence[Any], *, function: Function) -> Any:
-        moved = {at: each for at, each in enumerate(tangents) if not isinstance(each, ad.Zero)}
-
-        def of_moved(values: dict[int, Array]) -> Any:
-            return plain(*(values.get(at, x) for at, x in enumerate(primals)), function=function)
-
-        return jax.jvp(of_moved, ({at: primals[at] for at in moved},), (moved,))
-
-    def batch(
-        _: Any, arguments: Sequence[Array], axes: Sequence[Any], *, function: Function
-    ) -> Any:
-        if all(axis is None for axis in axes):
-            return primitive.bind(*arguments, function=function), [None]
-        return jax.vmap(partial(plain, function=function), tuple(axes))(*arguments), [0]
-
-    def transposed(cotangents: Sequence[Any], *arguments: Any, function: Function) -> list[Any]:
-        cotangent = ad.instantiate_zeros(cotangents[0])
-        return [None, None, *transpose.bind(*arguments[:2], cotangent, function=function)]
-
-    ad.primitive_jvps[primitive] = jvp
-    ad.primitive_transposes[primitive] = transposed
-    batching.fancy_primitive_batchers[primitive] = batch
-
-
-def _value_shapes(_: ShapedArray, cases: ShapedArray, *, function: Function) -> list[ShapedArray]:
-    count = cases.shape[1]
-    shapes = (count,), (function.size(function.wanted), count)
-    words = ShapedArray((_WORDS, count), jnp.dtype("uint32"))
-    return [*(ShapedArray(shape, cases.dtype) for shape in shapes), words]
-
-
-def _assignment_shapes(_: ShapedArray, cases: ShapedArray, *__: Any, function: Function) -> Any:
-    return [ShapedArray((function.family.graph.visible, cases.shape[1]), jnp.dtype("int32"))]
-
-
-_value = _primitive("tensorjt_log_partition", _compute_value, _value_shapes)
-_difference = _primitive(
-    "tensorjt_log_ratio",
-    _compute_difference,
-    lambda like, x, _, function: [ShapedArray(x.shape[1:], like.dtype)],
-)
-_curvature = _primitive("tensorjt_curvature", _compute_curvature, lambda _, x, *__, function: [x])
-_assignment = _primitive("tensorjt_assignment", _compute_assignment, _assignment_shapes)
-_slope = _primitive(
-    "tensorjt_slope", _plain_slope, lambda _, x, __, function: [ShapedArray(x.shape[1:], x.dtype)]
-)
-_pullback = _primitive("tensorjt_pullback", _compute_pullback, lambda x, *_, function: [x])
-_transformed_as(_slope, _plain_slope, _pullback)
-_transformed_as(_pullback, _plain_pullback, _slope)
+_value = _primitive("tensorjt_log_partition", _compute_value, _value_types)
+_derivative = _primitive("tensorjt_derivative", _compute_derivative, _derivative_types)
+_assignment = _primitive("tensorjt_assignment", _compute_assignment, _assignment_types)
 ad.primitive_jvps[_value] = _value_jvp
-ad.primitive_jvps[_curvature] = _curvature_jvp
-ad.primitive_transposes[_curvature] = _curvature_transpose
+ad.primitive_jvps[_derivative] = _derivative_jvp
+ad.primitive_transposes[_derivative] = _derivative_transpose
+batching.fancy_primitive_batchers[_derivative] = _derivative_batch
