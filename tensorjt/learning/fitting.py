@@ -123,10 +123,10 @@ def fit(
         method = _method(method, objective, optimizer is not None or size is not None)
         run: Method = em if method == "em" else lbfgs
         if method == "optax":
-            from tensorjt.learning.optax_steps import dealt, optax_steps
+            from tensorjt.learning.optax_steps import OptaxMethod, dealt
 
             minibatches = stack.enter_context(spool())
-            run = partial(optax_steps, optimizer=optimizer, minibatches=minibatches, rng=rng)
+            run = OptaxMethod(optimizer, minibatches, rng)
 
         if isinstance(origin, Local):
             pieces = origin.pieces(core, roles, census)

@@ -15,16 +15,18 @@ from tensorjt.graph import Scope
 from tensorjt.learning.counting import count, is_complete
 from tensorjt.learning.spool import Store
 from tensorjt.learning.weighted import Weighted
+from tensorjt.lowering.semirings import Array
 from tensorjt.model.tables import Floats
 from tensorjt.queries import CompiledNetwork
+from tensorjt.queries.core import Core
 from tensorjt.queries.entries import Entries
 
 
 class Sums(NamedTuple):
     """A weighted sum of ln Z, and its gradient by the log-tables."""
 
-    value: float
-    counts: Floats
+    value: Array
+    counts: Array
 
     @classmethod
     def total(cls, terms: Iterable["Sums"]) -> "Sums":
@@ -39,6 +41,8 @@ class CaseSums(NamedTuple):
     weight: float
     is_counted: bool
     """Whether the counts are the same for any tables."""
+    tally: "Tally | None" = None
+    """The cases themselves, if they are in this process."""
 
 
 class Tally:
@@ -52,37 +56,44 @@ class Tally:
         pieces: Iterable[Weighted],
         store: Store,
     ) -> None:
-        self._counts, self._store = np.zeros(len(entries.given)), store
+        self.counts, self.store = np.zeros(len(entries.given)), store
         self.weight, self.is_counted = 0.0, True
         for cases in pieces:
             self.weight += float(cases.weights.sum())
             if targets:
-                self._keep(Weighted(cases.batch, -cases.weights).without(targets))
+                self._keep(cases.given(targets))
             complete = is_complete(jt.core.graph, cases.batch)
             if complete.any():
-                self._counts += count(jt.core.graph, entries, cases.take(complete))
+                self.counts += count(jt.core.graph, entries, cases.take(complete))
                 cases = cases.take(~complete)
             if len(cases):
                 self._keep(cases)
 
     def _keep(self, cases: Weighted) -> None:
-        self._store.append(cases.merged())
+        self.store.append(cases.merged())
         self.is_counted = False
 
     def sums(self, jt: CompiledNetwork, entries: Entries, logs: Floats) -> Sums:
         """The sums under these tables. `jt` lends its plans."""
-        used = self._counts != 0
-        counted = Sums(float(np.sum(self._counts[used] * logs[used])), self._counts)
+        complete = counted(self.counts, logs)
         if self.is_counted:
-            return counted
-        return Sums.total([counted, inferred(jt, entries, logs, self._store)])
+            return complete
+        return Sums.total([complete, inferred(jt, entries, logs, self.store)])
+
+
+def counted(counts: Array, logs: Array) -> Sums:
+    """The sums over complete cases, from their counts."""
+    return Sums((counts * logs.__array_namespace__().where(counts != 0, logs, 0)).sum(), counts)
 
 
 def inferred(
     jt: CompiledNetwork, entries: Entries, logs: Floats, pieces: Iterable[Weighted]
 ) -> Sums:
     """The sums over some cases, by inference."""
-    current = jt.with_params(entries.changed(logs))
+    # Checking a new network at each step, as `with_params` does, takes as long as a minibatch.
+    core = Core(jt.model, jt.core.options, jt.core.planner)
+    core.graph = core.graph.with_logs({name: entries.table(logs, name) for name in entries.spans})
+    current = CompiledNetwork(core, ())
 
     def term(cases: Weighted) -> Sums:
         counts, log_z = current.expected_counts(cases.batch, cases.weights)

@@ -1,20 +1,24 @@
 """Any Optax optimiser, on minibatches or on all the cases."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
+import jax
 import numpy as np
 import optax
 
-from tensorjt.errors import OptionError
+from tensorjt.errors import OptionError, TooLargeError
 from tensorjt.learning.history import History
+from tensorjt.learning.host_steps import HostSteps
 from tensorjt.learning.likelihood import CaseSums
 from tensorjt.learning.objective import Objective
 from tensorjt.learning.spool import Spool
-from tensorjt.learning.stepper import Stepper
+from tensorjt.learning.traced_steps import TracedSteps
 from tensorjt.learning.weighted import Weighted
 from tensorjt.model.tables import Floats
+from tensorjt.queries.core import Core
+from tensorjt.system.forking import require_jax
 
 _LEARNING_RATE = 0.1
 _STALLED_PASSES, _STALLED_STEPS = 3, 100
@@ -30,48 +34,59 @@ def dealt(
         yield cases
 
 
-def optax_steps(
-    objective: Objective,
-    cases: CaseSums,
-    start: Floats,
-    history: History,
-    *,
-    optimizer: Any,
-    minibatches: Spool,
-    rng: np.random.Generator,
-) -> None:
+class OptaxMethod:
     """An iteration takes a step for each minibatch, in a new order, or one if there are none."""
-    entries = objective.entries
-    latest = objective.at(start, cases)
 
-    def loss(part: CaseSums, scores: Floats) -> tuple[float, Floats]:
-        logs, scale = entries.logs(_finite(scores)), 1 if part is cases else len(minibatches)
-        is_known = part is cases and np.array_equal(logs, latest.logs)
-        point = latest if is_known else objective.at(logs, part, scale)
-        return objective.loss(point, cases.weight)
+    def __init__(self, optimizer: Any, minibatches: Spool, rng: np.random.Generator) -> None:
+        if not isinstance(optimizer, optax.GradientTransformation | None):
+            raise OptionError(
+                f"optimizer must be one of Optax's, such as optax.adam(0.1), not {optimizer!r:.60}."
+            )
+        require_jax("An Optax optimiser")
+        self._is_default, self._minibatches, self._rng = optimizer is None, minibatches, rng
+        self._optimizer = _with_fixed_types(optimizer or optax.adam(_LEARNING_RATE))
+        self._steps: HostSteps | TracedSteps | None = None
 
-    def parts() -> Iterator[CaseSums]:
-        for position in rng.permutation(len(minibatches)):
-            yield objective.over([minibatches[position]], [])
-        if not len(minibatches):
-            yield cases
+    def __call__(
+        self, objective: Objective, cases: CaseSums, start: Floats, history: History
+    ) -> None:
+        """One run. Restarts reuse what the first has compiled."""
+        self._steps = steps = self._steps or self._chosen(objective, cases)
+        steps.begin(start)
+        count, best, stalled, damping = len(self._minibatches), -np.inf, 0, 1.0
+        while not history.add(
+            latest := steps.iteration(self._rng.permutation(count).tolist(), damping)
+        ):
+            best, stalled = (
+                (latest.objective, 0) if latest.objective > best else (best, stalled + 1)
+            )
+            is_stalled = stalled >= _STALLED_PASSES and stalled * count >= _STALLED_STEPS
+            if self._is_default and is_stalled:
+                damping /= 2  # Noise now outweighs the gradient.
+                best, stalled = latest.objective, 0
+        history.logs = jax.device_get(history.logs)
 
-    stepper = Stepper(optimizer or optax.adam(_LEARNING_RATE), start[entries.free])
-    best, stalled = -np.inf, 0
-    while True:
-        for part in parts():
-            stepper.step(partial(loss, part))
-        latest = objective.at(entries.logs(_finite(stepper.scores)), cases)
-        if history.add(latest):
-            return
-        best, stalled = (latest.objective, 0) if latest.objective > best else (best, stalled + 1)
-        is_stalled = stalled >= _STALLED_PASSES and stalled * len(minibatches) >= _STALLED_STEPS
-        if optimizer is None and is_stalled:
-            stepper.damping /= 2  # Noise now outweighs the gradient.
-            best, stalled = latest.objective, 0
+    def _chosen(self, objective: Objective, cases: CaseSums) -> HostSteps | TracedSteps:
+        with suppress(TooLargeError):
+            if cases.tally and is_worth_tracing(objective.jt.core):
+                return TracedSteps(objective, cases, self._minibatches, self._optimizer)
+        return HostSteps(objective, cases, self._minibatches, self._optimizer)
 
 
-def _finite(scores: Floats) -> Floats:
-    if not np.abs(scores).max() < 1e100:
-        raise OptionError("The optimiser diverged. Lower its learning rate, or add l2.")
-    return scores
+def is_worth_tracing(core: Core) -> bool:
+    """On a CPU a traced step saves only a host call's overhead, and takes seconds to compile."""
+    return core.options.backend != "numpy" and jax.default_backend() == "gpu"
+
+
+def _with_fixed_types(optimizer: Any) -> Any:
+    """The weak types in a first state turn strong in the second, and would be compiled twice."""
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def strong(leaf: Any) -> Any:
+        kind = jax.typeof(leaf)
+        return jax.lax.convert_element_type(leaf, kind.dtype) if kind.weak_type else leaf
+
+    return optax.GradientTransformationExtraArgs(
+        lambda scores: jax.tree.map(strong, optimizer.init(scores)),
+        lambda *given, **extra: jax.tree.map(strong, optimizer.update(*given, **extra)),
+    )

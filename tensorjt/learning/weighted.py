@@ -37,6 +37,10 @@ class Weighted:
         soft = {v: logs for v, logs in self.batch.log_likelihoods.items() if v not in variables}
         return Weighted(Batch(codes, soft), self.weights)
 
+    def given(self, targets: Collection[int]) -> "Weighted":
+        """The denominator of a conditional likelihood: no targets, and negated weights."""
+        return Weighted(self.batch, -self.weights).without(targets)
+
     def merged(self) -> "Weighted":
         """Equal cases as one with their total weight, if there are enough to be worth sorting."""
         sample = _keys(self.batch.codes[:_SAMPLE_ROWS])

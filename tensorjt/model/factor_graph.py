@@ -73,13 +73,21 @@ class FactorGraph:
         if piece.name in self.parameters:
             return self.parameters[piece.name].tables
         first = len(self.log_tables)
-        self.log_tables += (
-            [logs[at, ...] for at in range(len(logs))] if piece.is_stacked else [logs]
-        )
+        self.log_tables += _unstacked(logs) if piece.is_stacked else [logs]
         tables = range(first, len(self.log_tables))
         if piece.name is not None:
             self.parameters[piece.name] = Parameter(tables, logs)
         return tables
+
+    def with_logs(self, named: Mapping[str, Floats]) -> "FactorGraph":
+        """The same graph with new values for some parameters. Nothing is checked."""
+        log_tables, parameters = [*self.log_tables], {**self.parameters}
+        for name, logs in named.items():
+            tables = parameters[name].tables
+            is_stacked = logs.ndim > log_tables[tables.start].ndim
+            log_tables[tables.start : tables.stop] = _unstacked(logs) if is_stacked else [logs]
+            parameters[name] = Parameter(tables, logs)
+        return replace(self, log_tables=log_tables, parameters=parameters)
 
     def without_copies(self) -> "FactorGraph":
         """The same distribution, with the tables that are one array as one, if that saves much."""
@@ -90,6 +98,10 @@ class FactorGraph:
         position = {array: table for table, array in enumerate(distinct)}
         table_of = [position[id(self.log_tables[table])] for table in self.table_of]
         return replace(self, table_of=table_of, log_tables=[*distinct.values()], parameters={})
+
+
+def _unstacked(logs: Floats) -> list[Floats]:
+    return [logs[at, ...] for at in range(len(logs))]
 
 
 class _Numbers(dict[str | Helper, int]):

@@ -29,14 +29,11 @@ def named_tables(core: Core) -> dict[str, Floats]:
 
 def frozen_tables(core: Core, frozen: Names | None) -> list[str]:
     """The tables that `frozen=` names. A noisy table stands for all its parts."""
-    given = list(map(str, as_names(frozen)))
-    asked = set(given)
-    parts = {
-        factor.name: [str(piece.name) for piece in factor.parameters()]
-        for factor in core.model.factors
-        if factor.name in asked
-    }
-    names = [part for name in given for part in parts.get(name, [name])]
+    parts: dict[str | None, list[str]] = {str(name): [] for name in as_names(frozen)}
+    for factor in core.model.factors:
+        if factor.name in parts:
+            parts[factor.name] += [str(piece.name) for piece in factor.parameters()]
+    names = [part for name, own in parts.items() for part in own or [str(name)]]
     check_names(core, names)
     return names
 
