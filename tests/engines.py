@@ -3,33 +3,46 @@
 import pytest
 
 import tensorjt as tjt
-from tensorjt.lowering import circuit, crown
-from tensorjt.runtime import ladder, route
+from tensorjt.execute import executable
+from tensorjt.execute.xla import device
+from tensorjt.lowering import circuit, dense_stage
+from tensorjt.plan import cost
+from tensorjt.runtime import policy
 
-WAYS = ["dense", "packed", "crown", "jax", "jax-crown", "jax-gpu-crown"]
+WAYS = ["dense", "packed", "staged", "jax", "jax-staged", "jax-gpu-staged", "jax-looped"]
+
+
+def as_on_a_gpu(monkeypatch):
+    """A GPU's layout and lowering, on whatever device there is."""
+    monkeypatch.setattr(device, "is_cpu", lambda _: False)
 
 
 def compiler(way, monkeypatch):
-    """`tjt.compile`, held to one runner. A crown is forced on the largest steps."""
-    if way in ("packed", "crown"):
-        build = route.Route._build
-        monkeypatch.setattr(
-            route.Route, "_build", lambda self, _, logs: build(self, "packed", logs)
-        )
-        monkeypatch.setattr(ladder, "TUNED_FOR", 3_000_000)
-    if way.endswith("crown"):
+    """`tjt.compile`, held to one runner. A dense stage is forced on the largest steps."""
+    if way in ("packed", "staged"):
+        new = policy.new_runner
+        monkeypatch.setattr(policy, "new_runner", lambda _, *others: new("packed", *others))
+        monkeypatch.setattr(cost, "TUNED_FOR", 3_000_000)
+    if way.endswith("staged"):
 
         def largest(program, *_):
             steps = sorted(program.steps, key=lambda step: -step.form.size)
-            return crown._between(program, {step.out for step in steps[:2]})
+            return dense_stage._between(program, {step.out for step in steps[:2]})
 
-        monkeypatch.setattr(circuit, "crown_steps", largest)
+        monkeypatch.setattr(circuit, "dense_stage", largest)
+    if way.endswith("looped"):
+        monkeypatch.setattr(executable, "is_worth_looping", lambda *_: True)
     defaults = {"backend": "jax" if way.startswith("jax") else "numpy"}
-    if "gpu" in way:  # A GPU's layout and lowering, on whatever device there is.
-        monkeypatch.setattr("jax.default_backend", lambda: "gpu")
-        monkeypatch.setattr(route, "_is_on_host", lambda _: False)
+    if "gpu" in way:
+        as_on_a_gpu(monkeypatch)
         defaults["max_memory"] = "20MB"
     return lambda net, **options: tjt.compile(net, **defaults | options)
+
+
+def executable_of(jt, cases, query=None):
+    """The one that a call would run: by default, a call for marginals."""
+    batch, core = jt.encoder.encode(cases), jt.core
+    return core.planner.preview(query or jt._marginals, batch, core.tables).runner.executable
 
 
 def seeds(numpy, jax):

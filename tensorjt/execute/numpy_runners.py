@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorjt.execute.runner import Cases, Inputs, Runner
-from tensorjt.lowering.circuit import Circuit
+from tensorjt.execute.executable import Executable
+from tensorjt.execute.runner import Answer, Cases, Inputs, Runner
 from tensorjt.lowering.dense import DenseSteps
 from tensorjt.lowering.semirings import Array, Log, Semiring
 from tensorjt.lowering.terms import runs
-from tensorjt.plan.cost import DENSE_STEP
-from tensorjt.plan.program import Op, Program
+from tensorjt.plan.cost import DENSE_STEP, NUMPY_LOG_SLOWDOWN, NUMPY_TERM
+from tensorjt.plan.program import Op
 from tensorjt.plan.tables import Ints
 from tensorjt.system.machine import cores
-
-_TERM_SECONDS = 4e-9
-_LOG_SLOWDOWN = 5
 
 
 class DenseRunner(Runner):
     """One NumPy call or so for each step. It needs no preparation."""
 
-    def __init__(self, program: Program, dtype: str, semiring: Semiring, budget: int) -> None:
-        super().__init__(program, dtype, semiring)
+    name = "NumPy, an einsum for each step"
+
+    def __init__(self, executable: Executable, dtype: str, semiring: Semiring, budget: int) -> None:
+        super().__init__(executable, dtype, semiring, budget)
+        program = self.program
         fits = max(budget // max(program.peak_entries, 1), 1)
         # Enough cases to hide Python's overhead, and no more, for the cache's sake.
         enough = 8 * DENSE_STEP * len(program.steps) / max(program.seconds, 1e-9)
@@ -35,17 +35,17 @@ class DenseRunner(Runner):
     def _steps(self) -> DenseSteps:
         return DenseSteps(self.program, self.program.steps, self.program.results)
 
-    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
-        given = inputs.cases(self.semiring, cases.codes, cases.likelihoods)
+    def run(self, inputs: Inputs, cases: Cases) -> Answer:
+        given = inputs.evidence(self.semiring, cases.codes.T, cases.likelihoods)
         values = self._steps.inputs(inputs.shared, given)
         self._steps.run(self.semiring, values)
         rows = [values[slot].rows(np, len(cases.codes)) for slot in self.program.results]
-        return self._split(np.concatenate(rows))
+        return self._answer(np.concatenate(rows))
 
-    def seconds(self, rows: int) -> float:
-        starts = -(-rows // self.block) * len(self.program.steps) * DENSE_STEP
-        return (starts + rows * self.program.seconds) * (
-            _LOG_SLOWDOWN if self.semiring.is_log else 1
+    def seconds(self, cases: int) -> float:
+        starts = -(-cases // self.block) * len(self.program.steps) * DENSE_STEP
+        return (starts + cases * self.program.seconds) * (
+            NUMPY_LOG_SLOWDOWN if self.semiring.is_log else 1
         )
 
 
@@ -61,8 +61,11 @@ class _Level(NamedTuple):
 class PackedRunner(Runner):
     """A few NumPy calls for each level of the circuit. It is for one case at a time, or a few."""
 
-    def __init__(self, circuit: Circuit, dtype: str, semiring: Semiring, budget: int) -> None:
-        super().__init__(circuit.program, dtype, semiring)
+    name = "NumPy, on the packed circuit"
+
+    def __init__(self, executable: Executable, dtype: str, semiring: Semiring, budget: int) -> None:
+        super().__init__(executable, dtype, semiring, budget)
+        circuit = executable.circuit(narrows=True)
         self.circuit, self.kept, self.block = circuit, circuit.kept, 1
         groups = circuit.levels.astype(np.int64) * len(Op) + circuit.ops
         order = np.argsort(groups, kind="stable")
@@ -83,21 +86,23 @@ class PackedRunner(Runner):
                 renamed[np.stack([circuit.left[terms], circuit.right[terms]])],
                 np.cumsum(counts) - counts if len(terms) > len(rows) else None,
             )
-            self._stages[int(circuit.levels[rows[0]] >= circuit.crown_level)].append(level)
+            self._stages[int(circuit.levels[rows[0]] >= circuit.dense_level)].append(level)
 
-    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
+    def run(self, inputs: Inputs, cases: Cases) -> Answer:
         circuit, semiring = self.circuit, self.semiring
-        given = inputs.cases(semiring, cases.codes, cases.likelihoods)
+        given = inputs.evidence(semiring, cases.codes.T, cases.likelihoods)
         values = np.empty(self._size, self.dtype)
         shared = len(circuit.shared_index)
         values[:shared] = inputs.shared.take(circuit.shared_index)
         values[shared : circuit.first_import] = given.take(circuit.case_index)
         self._run_levels(self._stages[0], values)
-        if circuit.crown.steps:
-            imports = circuit.run_crown(semiring, inputs.shared, given, values[self._exports, None])
+        if circuit.dense.steps:
+            imports = circuit.run_dense_stage(
+                semiring, inputs.shared, given, values[self._exports, None]
+            )
             values[circuit.first_import : circuit.first_row] = imports[:, 0]
         self._run_levels(self._stages[1], values)
-        return self._split(values.take(self._results)[:, None])
+        return self._answer(values.take(self._results)[:, None])
 
     def _run_levels(self, levels: list[_Level], values: Array) -> None:
         semiring = self.semiring
@@ -115,11 +120,11 @@ class PackedRunner(Runner):
                 terms -= np.repeat(peak, np.diff(starts, append=len(terms)))
                 values[rows] = semiring.unshift(np.add.reduceat(np.exp(terms), starts), peak)
 
-    def seconds(self, rows: int) -> float:
-        return rows * self._case_seconds
+    def seconds(self, cases: int) -> float:
+        return cases * self._case_seconds
 
     @cached_property
     def _case_seconds(self) -> float:
         calls = sum(map(len, self._stages))
-        work = len(self.circuit.left) * _TERM_SECONDS + self.circuit.crown_seconds
-        return (calls * DENSE_STEP / 2 + work) * (_LOG_SLOWDOWN if self.semiring.is_log else 1)
+        work = len(self.circuit.left) * NUMPY_TERM + self.circuit.dense_seconds
+        return (calls * DENSE_STEP / 2 + work) * (NUMPY_LOG_SLOWDOWN if self.semiring.is_log else 1)

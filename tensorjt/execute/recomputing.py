@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from tensorjt.execute.runner import Cases, Inputs, Runner
+from tensorjt.execute.executable import Executable
+from tensorjt.execute.runner import Answer, Cases, Inputs, Runner
 from tensorjt.lowering.dense import DenseSteps
 from tensorjt.lowering.semirings import Array, Semiring
-from tensorjt.plan.program import Program
-from tensorjt.plan.recomputation import READ, Recomputation
+from tensorjt.plan.recomputation import READ
 
 
 class RecomputingRunner(Runner):
@@ -17,10 +17,16 @@ class RecomputingRunner(Runner):
 
     block = 1
 
-    def __init__(
-        self, program: Program, order: Recomputation, dtype: str, semiring: Semiring, walks: bool
-    ) -> None:
-        super().__init__(program, dtype, semiring)
+    name = "NumPy, recomputing messages to save memory"
+
+    def __init__(self, executable: Executable, dtype: str, semiring: Semiring, budget: int) -> None:
+        super().__init__(executable, dtype, semiring, budget)
+        program, order, walks = (
+            self.program,
+            executable.recomputation,
+            executable.query.is_traced_back,
+        )
+        assert order is not None
         self.replays, self._seconds = walks, order.seconds
         self._results = program.checks if walks else program.results
         self._all = DenseSteps(program, order.steps, self._results)
@@ -29,14 +35,13 @@ class RecomputingRunner(Runner):
         last = max((at for at, step in enumerate(inward) if step.out in program.checks), default=0)
         self._first = DenseSteps(program, inward[: last + 1], self._results) if walks else self._all
 
-    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
-        given = inputs.cases(self.semiring, cases.codes, cases.likelihoods)
+    def run(self, inputs: Inputs, cases: Cases) -> Answer:
+        given = inputs.evidence(self.semiring, cases.codes.T, cases.likelihoods)
         values = self._first.inputs(inputs.shared, given)
         self._first.run(self.semiring, values)
-        checks, outputs = self._split(
-            np.concatenate([values[s].rows(np, 1) for s in self._results])
-        )
-        return checks, partial(self._operands, inputs.shared, given) if self.replays else outputs
+        answer = self._answer(np.concatenate([values[s].rows(np, 1) for s in self._results]))
+        replay = partial(self._operands, inputs.shared, given)
+        return answer._replace(outputs=replay) if self.replays else answer
 
     def _operands(self, shared: Array, given: Array) -> Iterator[Array]:
         """For each choice in turn, the entries of its two operands."""
@@ -44,5 +49,5 @@ class RecomputingRunner(Runner):
         for step in self._all.pausing(self.semiring, values):
             yield np.concatenate([values[slot].rows(np, 1) for slot in step.operands])
 
-    def seconds(self, rows: int) -> float:
-        return rows * self._seconds
+    def seconds(self, cases: int) -> float:
+        return cases * self._seconds

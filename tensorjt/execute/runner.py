@@ -1,126 +1,168 @@
-"""What every way of running a program has in common."""
+"""What every way of running an executable has in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tensorjt.execute.executable import Executable, Slice
+from tensorjt.lowering.certificate import Certificate
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.problem import Problem
-from tensorjt.plan.program import Program
-from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints, Tables
+from tensorjt.plan.tables import FLOOR, Ints, Tables
 
 
-class Wiring(NamedTuple):
-    """Where a program's inputs come from. Only this differs between slices."""
+class CaseEntries(NamedTuple):
+    """Some positions in a case's vector, with the variable and the state that each stands for."""
 
-    shared: Ints
-    """Positions in the flat tables."""
-    cases: Ints
-    """Positions in a case's vector."""
+    positions: Array
+    variables: Array
+    states: Array
 
     @classmethod
-    def of(cls, program: Program, problem: Problem) -> "Wiring":
-        """Look up the entries of every leaf."""
-        parts: tuple[list[Ints], list[Ints]] = [np.arange(CONSTANTS)], [np.zeros(0, int)]
-        for leaf in program.sources:
-            parts[leaf.per_case].append(problem.leaf_entries(leaf))
-        return cls(*map(np.concatenate, parts))
+    def of(cls, tables: Tables, positions: Ints) -> "CaseEntries":
+        """Look them up."""
+        starts = np.array(tables.evidence_starts)
+        variables = np.searchsorted(starts, positions, "right") - 1
+        return cls(positions, variables, (positions - starts[variables]).astype(code_type(tables)))
+
+    def allowed(self, codes: Array) -> Array:
+        """Which of them `codes`, on axes (variables, cases), leave possible."""
+        seen = codes[self.variables]
+        return (seen == self.states[:, None]) | (seen < 0)
 
 
 class Inputs(NamedTuple):
-    """A program's inputs, but for the cases."""
+    """A program's inputs in some semiring, but for the cases."""
 
     shared: Array
-    entries: Array
-    """For each entry that a case gives the program: its position in the case's vector, ..."""
-    variables: Array
-    """... its variable, ..."""
-    states: Array
-    """... and its state."""
+    entries: CaseEntries
 
-    def cases(self, semiring: Semiring, codes: Array, likelihoods: Array | None) -> Array:
-        """The evidence of `codes` (cases, variables) and `likelihoods` (entries, cases)."""
-        seen = codes.T[self.variables]
-        allowed = (seen == self.states[:, None]) | (seen < 0)
+    def evidence(self, semiring: Semiring, codes: Array, likelihoods: Array | None) -> Array:
+        """The rest, from `codes` (variables, cases) and `likelihoods` (entries, cases)."""
         zero, one = self.shared[:1], self.shared[1:2]
-        return semiring.xp.where(
-            allowed, one if likelihoods is None else likelihoods[self.entries], zero
-        )
+        weights = one if likelihoods is None else likelihoods[self.entries.positions]
+        return semiring.xp.where(self.entries.allowed(codes), weights, zero)
 
 
 class Cases(NamedTuple):
     """A block of cases."""
 
     codes: Array
+    """On axes (cases, variables)."""
     likelihoods: Array
     """On axes (entries, cases), or None."""
     weights: Array
     """What each case counts for. None unless the outputs are wanted only as a sum."""
 
 
-class Runner(ABC):
-    """Runs one program on blocks of cases."""
+class Answer(NamedTuple):
+    """What a run returns, with cases on the last axis."""
 
+    certificate: Certificate
+    is_trusted: Array
+    outputs: Array
+
+
+class Part(NamedTuple):
+    """A slice, ready for one runner."""
+
+    problem: Problem
+    inputs: Inputs
+    positions: Ints
+    """Where the returned outputs belong in the result. A traceback's have no place."""
+
+
+def weighted_sum(xp: Any, values: Array, is_used: Array, weights: Array) -> Array:
+    """The sum over the used cases, in float64. The values of the others may be NaN."""
+    if xp is np and is_used.all():
+        return values @ weights
+    return xp.where(is_used, values, 0).astype(np.float64) @ weights.astype(np.float64)
+
+
+class Runner(ABC):
+    """Runs one executable, in one semiring, on blocks of cases."""
+
+    name: str
+    """What it is, for people."""
     block: int
     """The most cases in one call."""
-    lanes: int = 1
-    """The cases that are computed together, so that fewer take as long."""
     workers: int = 1
     """The calls that may run at a time."""
     decodes: bool = False
-    """Whether it returns, in place of the outputs, each variable's state in the maximum."""
+    """Whether it returns, in place of the outputs, each variable's code in the maximum."""
     replays: bool = False
     """Whether it returns, in their place, a function that goes through each choice's operands."""
     sums: bool = False
-    """Whether it returns the outputs' weighted sum over the cases whose Z it has left positive."""
+    """Whether it returns the outputs' weighted sum over the trusted cases."""
     kept: Ints | None = None
     """The entries of the outputs that are returned, the rest being zero; None for all."""
 
-    def __init__(self, program: Program, dtype: str, semiring: Semiring) -> None:
-        self.program = program
-        self.dtype = np.dtype(dtype)
-        self.semiring = semiring
-
-    def load(self, tables: Tables, wiring: Wiring) -> Inputs:
-        """Prepare the inputs that all the cases share."""
-        logs = tables.logs[wiring.shared]
-        if not self.semiring.is_log:
-            logs[FLOOR] = self.program.log_floor
-        starts = np.array(tables.evidence_starts)
-        variables = np.searchsorted(starts, wiring.cases, "right") - 1
-        states = (wiring.cases - starts[variables]).astype(code_type(tables))
-        with np.errstate(over="ignore"):
-            shared = self.semiring.from_shifted(logs, tables.shifts[wiring.shared])
-        return Inputs(shared.astype(self.dtype, copy=False), wiring.cases, variables, states)
-
-    @cached_property
-    def row_of(self) -> Ints | None:
-        """For a traceback, the row of each output entry. Those left out get the first: zero."""
-        return None if self.kept is None else output_rows(self.program, self.kept)
+    def __init__(self, executable: Executable, dtype: str, semiring: Semiring, budget: int) -> None:
+        self.executable, self.program = executable, executable.program
+        self.dtype, self.semiring, self.budget = np.dtype(dtype), semiring, budget
+        self._loaded: WeakKeyDictionary[Tables, list[Part]] = WeakKeyDictionary()
 
     @abstractmethod
-    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
-        """The checks and the outputs, in this runner's semiring, on axes (entries, cases)."""
+    def run(self, inputs: Inputs, cases: Cases) -> Answer:
+        """One call."""
 
-    def _split(self, results: Array) -> tuple[Array, Array]:
-        checks = len(self.program.checks)
-        return results[:checks], results[checks:]
+    @abstractmethod
+    def seconds(self, cases: int) -> float:
+        """An estimate for a batch and one slice."""
+
+    def block_size(self, cases: int, entries_beside: int) -> int:
+        """Few enough cases that every worker has some, and that what the caller holds fits too."""
+        fits = self.budget // (4 * self.workers * entries_beside + 1)
+        return max(min(self.block, max(-(-cases // self.workers), 64), fits), 1)
 
     def rest(self) -> None:  # noqa: B027
         """Give back any large working memory, as another runner is next."""
 
-    @abstractmethod
-    def seconds(self, rows: int) -> float:
-        """An estimate for a batch."""
+    def parts(self, tables: Tables) -> Callable[[], Iterator[Part]]:
+        """A way to go through the slices, for any number of blocks."""
+        executable = self.executable
+        if executable.sliced:
+            return lambda: (
+                Part(each.problem, self._inputs(tables, each), self._positions(each))
+                for each in executable.slices()
+            )
+        if tables not in self._loaded:
+            inputs = self._inputs(tables, executable.first_slice)
+            self._loaded[tables] = [Part(executable.problem, inputs, self._whole_positions)]
+        return self._loaded[tables].__iter__
 
+    @cached_property
+    def row_of(self) -> Ints | None:
+        """For a traceback, the returned row of each entry of the outputs."""
+        return None if self.kept is None else self.executable.output_rows(self.kept)
 
-def output_rows(program: Program, kept: Ints) -> Ints:
-    """The inverse of `kept`."""
-    rows = np.zeros(sum(program.sizes[output.slot] for output in program.outputs), np.int32)
-    rows[kept] = np.arange(len(kept))
-    return rows
+    @cached_property
+    def _whole_positions(self) -> Ints:
+        return self._positions(self.executable.first_slice)
+
+    def _positions(self, part: Slice) -> Ints:
+        if self.executable.query.is_traced_back:
+            return np.zeros(0, int)
+        return self.executable.positions(part, self.kept)
+
+    def _inputs(self, tables: Tables, part: Slice) -> Inputs:
+        logs = tables.logs[part.table_entries]
+        if not self.semiring.is_log:
+            logs[FLOOR] = self.program.log_floor
+        with np.errstate(over="ignore"):
+            shared = self.semiring.from_shifted(logs, tables.shifts[part.table_entries])
+        entries = CaseEntries.of(tables, part.case_entries)
+        return Inputs(shared.astype(self.dtype, copy=False), entries)
+
+    def _answer(self, results: Array) -> Answer:
+        """From the rows of `Program.results`."""
+        checks = len(self.program.checks)
+        certificate = Certificate.of(results[:checks])
+        return Answer(certificate, certificate.holds(self.semiring, self.program), results[checks:])
 
 
 def code_type(tables: Tables) -> np.dtype[Any]:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tensorjt.execute.xla.interpreter import our_settings
+from tensorjt.execute.xla.device import our_settings
 from tensorjt.learning.likelihood import CaseSums, Sums, counted
 from tensorjt.learning.objective import Objective, Point, check_bounded
 from tensorjt.learning.spool import Spool

@@ -1,4 +1,14 @@
-"""A circuit as instructions of one fixed size, which a single compiled loop can run."""
+"""A circuit as instructions of one fixed size, which a single compiled loop can run.
+
+The rows of a level are dealt into blocks of `width`. A block has a line for each term, padded
+with the row of zeros. With a width of 2, the rows x = a b + c d and y = e f are one instruction:
+
+    left    right
+    a  e    b  f      x  y  = the sum down the lines of left * right
+    c  0    d  0
+
+Each block is stored in consecutive rows of a buffer, which are reused after its last reader.
+"""
 
 from typing import NamedTuple
 
@@ -6,8 +16,9 @@ import numpy as np
 
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array
+from tensorjt.plan.cost import packed_seconds
 from tensorjt.plan.program import Op
-from tensorjt.plan.tables import ZERO, Ints
+from tensorjt.plan.tables import ZERO, Ints, Mask
 
 MOST_TERMS = 4
 """The terms that one instruction adds to each row. Longer sums take several instructions."""
@@ -38,10 +49,24 @@ class Instructions(NamedTuple):
     right: Ints
 
 
+class UniformInstructions(NamedTuple):
+    """The same with nothing to decide: all have the most terms, the spare ones being zeros."""
+
+    ops: Ints
+    are_weighted: Mask
+    targets: Ints
+    earlier: Ints
+    """On axes (instructions, width): the rows of the sum so far."""
+    weights: Ints
+    """On axes (instructions, terms, width), as are `left` and `right`."""
+    left: Ints
+    right: Ints
+
+
 class Code(NamedTuple):
     """The arrays of a bytecode."""
 
-    instructions: Instructions
+    instructions: Instructions | UniformInstructions
     weights: Ints
     """The entries of the shared vector that weighted instructions index."""
     lifted: Ints
@@ -77,7 +102,7 @@ class Bytecode:
         lines = np.arange(len(left), dtype=np.int32)
         for values, at in ((right, lines), (left[in_buffer], lines[in_buffer])):
             np.maximum.at(last_line, values.ravel(), np.repeat(at, width))
-        early = int(np.searchsorted(circuit.levels[heads], circuit.crown_level))
+        early = int(np.searchsorted(circuit.levels[heads], circuit.dense_level))
         np.maximum.at(last_line, circuit.exports, np.int32(lengths[:early].sum()))
         last_line[circuit.results] = last_line[ZERO] = len(left)
         lifted = np.flatnonzero(last_line[:shared] >= 0)
@@ -106,16 +131,36 @@ class Bytecode:
             for at, kind in zip(examples, block_kinds[owner[examples]].tolist(), strict=True)
         ]
         self.scratch = scratch
-        self.before_crown = int(pieces[:early].sum())
-        """The instructions that run before the crown."""
+        self.seconds = packed_seconds(left.size, len(kernel_of) * width)
+        """An estimate for one case, padding included."""
+        self.before_dense = int(pieces[:early].sum())
+        """The instructions that run before the dense stage."""
         targets = np.concatenate([[scratch], starts[owner]])
         loop = kernel_of, np.cumsum(terms) - terms, targets, left, row_of.take(right)
         inputs = circuit.shared_index, circuit.shared_index[lifted], circuit.case_index
         outputs = row_of[circuit.exports], row_of[circuit.results]
-        self.code = Code(Instructions(*map(_unsigned, loop)), *map(_unsigned, inputs + outputs))
+        self._instructions = Instructions(*map(_unsigned, loop))
+        self.code = Code(self._instructions, *map(_unsigned, inputs + outputs))
 
     def __len__(self) -> int:
-        return len(self.code.instructions.kernels)
+        return len(self._instructions.kernels)
+
+    def uniform_code(self) -> Code:
+        """The code for a loop with no branch."""
+        kernels, lines, targets, left, right = self._instructions
+        ops, are_weighted, terms, continues = np.array(self.kernels, int).reshape(-1, 4)[kernels].T
+        term, is_table = np.arange(terms.max(initial=1)), are_weighted[:, None, None] > 0
+        own = np.minimum(lines[:, None] + term, len(left) - 1)
+        is_term = (term < terms[:, None])[:, :, None]
+        indices = (
+            targets[1:],
+            np.where(continues[:, None], targets[1:, None] + np.arange(self.width), ZERO),
+            np.where(is_term & is_table, left[own], ZERO),
+            np.where(is_term & ~is_table, left[own], ZERO),
+            np.where(is_term, right[own], ZERO),
+        )
+        uniform = UniformInstructions(ops, are_weighted > 0, *map(_unsigned, indices))
+        return self.code._replace(instructions=uniform)
 
 
 def _unsigned(indices: Ints) -> Array:

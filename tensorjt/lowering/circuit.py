@@ -3,15 +3,22 @@
 Most steps are tiny, and many large ones are mostly zeros. Written out entry by entry and sorted
 by depth, they all become the same operation, a sum of products of gathered rows. Then the time
 to start or to compile a program no longer grows with its steps, and no axis is ever transposed.
+
+Take the message `einsum("ab,b->a", T, e)` with T = [[.5, .5], [0, 1]]. Values are numbered: the
+three constants, T's entries other than zero (3, 4, 5), then the evidence (6, 7). The two rows are
+
+    value    level    counts    left    right
+    8        1        2         3, 4    6, 7      T00 e0 + T01 e1
+    9        1        1         5       7         T11 e1
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorjt.lowering.crown import crown_seconds, crown_steps
 from tensorjt.lowering.dense import DenseSteps, Tensor
+from tensorjt.lowering.dense_stage import dense_stage, step_seconds
 from tensorjt.lowering.narrowing import can_narrow, run_narrowed
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.lowering.supports import Support, Supports
@@ -35,17 +42,17 @@ class _Use(NamedTuple):
 
 
 class Circuit:
-    """Numbered values: table entries, each case's entries, the crown's results, then the rows.
+    """Numbered values: table entries, a case's entries, the dense stage's results, the rows.
 
     Row r is value `values[r]`. It applies `ops[r]` to its next `counts[r]` pairs of values in
     `left` and `right`, all of lower `levels`. Where a pair has a table entry, that is on the left.
-    The dense crown runs just before the level `crown_level`.
+    The dense stage runs just before the level `dense_level`.
     """
 
-    def __init__(self, program: Program, problem: Problem, budget: int, on_host: bool) -> None:
+    def __init__(self, program: Program, problem: Problem, budget: int, narrows: bool) -> None:
         self.program = program
-        self.narrows = on_host and can_narrow(program)
-        """Whether NumPy runs the crown, on the states that each case leaves possible."""
+        self.narrows = narrows and can_narrow(program)
+        """Whether NumPy runs the dense stage, on the states that each case leaves possible."""
         self._supports = Supports(program, problem)
         self._support = {slot: self._supports.slots[slot] for slot in range(len(program.inputs))}
         self._level = dict.fromkeys(self._support, 0)
@@ -53,14 +60,14 @@ class Circuit:
         self._known: dict[tuple[object, ...], tuple[tuple[Terms, ...], Support]] = {}
         self._uses: dict[tuple[Terms, Op, bool], list[_Use]] = defaultdict(list)
         self._spare_slot = len(program.scopes)
-        dense = crown_steps(
+        dense = dense_stage(
             program, self._supports, min(budget // _ENTRIES_PER_TERM, _MAX_TERMS), self.narrows
         )
-        self.crown_seconds = sum(crown_seconds(step.form, self.narrows) for step in dense)
+        self.dense_seconds = sum(step_seconds(step.form, self.narrows) for step in dense)
         self._sums: list[tuple[Terms, _Use, list[Step]]] = []
-        self._fused = self._fusable() if not dense and self._supports.are_whole else {}
+        self._fused = program.fusable_sums if not dense and self._supports.are_whole else {}
         imports = self._pack_around(dense)
-        self.crown = DenseSteps(program, dense, imports)
+        self.dense = DenseSteps(program, dense, imports)
         self._number_values(imports)
         self._write_rows()
         made = {step.out for step in dense}
@@ -68,12 +75,23 @@ class Circuit:
         self._exports = sorted(slot for slot in operands - made if slot >= len(program.inputs))
         self._imports = [(slot, self._support[slot]) for slot in imports]
         self.exports = _joined([self._all_values(slot) for slot in self._exports])
-        """The values that the crown reads."""
+        """The values that the dense stage reads."""
         self._find_results()
         del self._supports, self._support, self._level, self._known, self._uses, self._first
 
+    @property
+    def rows(self) -> int:
+        """The sums that it computes for each case."""
+        return len(self.counts)
+
+    @property
+    def case_entries(self) -> int:
+        """An upper bound on the entries that one case of a tile holds."""
+        packed = self.first_row + self.rows + len(self.results)
+        return packed + 2 * (len(self.exports) + self.first_row - self.first_import)
+
     def _pack_around(self, dense: list[Step]) -> list[int]:
-        """Pack the other steps, and return the crown's results that they or the caller read."""
+        """Pack the other steps, and return the dense ones' results that they or the caller read."""
         program, made = self.program, {step.out for step in dense}
         waits, later, last = set(made), list[Step](), list[Step]()
         for index, step in enumerate(program.steps):
@@ -86,7 +104,7 @@ class Circuit:
                 last.append(step)
             else:
                 self._pack(step, 0)
-        self.crown_level = self._depth + 1
+        self.dense_level = self._depth + 1
         read = {slot for step in later + last for slot in (step.left, step.right)}
         imports = sorted(made & (read | set(program.results)))
         for slot in imports:
@@ -97,16 +115,6 @@ class Circuit:
             for step in steps:
                 self._pack(step, after)
         return imports
-
-    def _fusable(self) -> dict[int, list[Step]]:
-        """For each sum over a tied table, its products; and none for the slots that it spares."""
-        fused: dict[int, list[Step]] = {}
-        read = Counter(slot for step in self.program.steps for slot in (step.left, step.right))
-        for total, (steps, partial) in self.program.sums.items():
-            if all(step.op == Op.SUM and read[step.out] == 1 for step in steps):
-                fused |= {slot: [] for slot in (*partial, *(step.out for step in steps))}
-                fused[total] = steps
-        return fused
 
     def _pack_sum(self, out: int, steps: list[Step], after: int) -> None:
         """One row for each entry of the table, with the terms of all its uses."""
@@ -215,17 +223,19 @@ class Circuit:
         """The values that a run returns: the checks, then the outputs' entries in `kept`."""
         self.kept: Ints = np.concatenate([np.zeros(0, int), *kept])
 
-    def run_crown(self, semiring: Semiring, shared: Array, cases: Array, exports: Array) -> Array:
+    def run_dense_stage(
+        self, semiring: Semiring, shared: Array, cases: Array, exports: Array
+    ) -> Array:
         """The values from `first_import` to `first_row`, given those listed in `exports`."""
         program, xp, lanes, start = self.program, semiring.xp, cases.shape[1], 0
-        values = self.crown.inputs(shared, cases)
+        values = self.dense.inputs(shared, cases)
         for slot in self._exports:
             rows = exports[start : (start := start + program.sizes[slot])]
             values[slot] = Tensor.of_rows(rows, program.shapes[slot])
         if self.narrows:
             wanted = {slot: kept.positions for slot, kept in self._imports}
-            return run_narrowed(self.crown, semiring, values, wanted, lanes)
-        self.crown.run(semiring, values)
+            return run_narrowed(self.dense, semiring, values, wanted, lanes)
+        self.dense.run(semiring, values)
         parts = [(values[slot].rows(xp, lanes), kept) for slot, kept in self._imports]
         return xp.concatenate([r if kept.mask is None else r[kept.positions] for r, kept in parts])
 

@@ -26,6 +26,9 @@ class Exact(Log):
     def to_linear(self, values: Array) -> Array:
         return np.exp(to_floats(values))
 
+    def comparable(self, values: Array) -> Array:
+        return to_floats(values - values.max(axis=0))
+
     def pair(self, op: Op, left: Array, right: Array) -> Array:
         if op == Op.DIVIDE:
             return np.where(right < LEAST_POSSIBLE, right, left - right)

@@ -1,4 +1,4 @@
-"""Running the crown for each case on only the states that its evidence leaves possible.
+"""Running the dense stage for each case on only the states that its evidence leaves possible.
 
 An observation fixes one variable, and the zeros of the tables then rule out states of others. In
 a clique of a dozen variables little remains. The shapes differ for every case, which costs NumPy
@@ -28,15 +28,15 @@ def can_narrow(program: Program) -> bool:
 
 
 def run_narrowed(
-    crown: DenseSteps,
+    stage: DenseSteps,
     semiring: Semiring,
     inputs: Mapping[int, Tensor],
     wanted: Mapping[int, Ints],
     lanes: int,
 ) -> Array:
-    """The `wanted` entries of the crown's results, on axes (entries, cases)."""
-    program = crown.program
-    possible = _possible_states(crown, semiring, inputs, lanes)
+    """The `wanted` entries of the dense stage's results, on axes (entries, cases)."""
+    program = stage.program
+    possible = _possible_states(stage, semiring, inputs, lanes)
     dtype = next(iter(inputs.values())).array.dtype
     result = np.empty((lanes, sum(map(len, wanted.values()))), dtype)
     by_case = {
@@ -50,7 +50,7 @@ def run_narrowed(
         for slot, (array, axes) in inputs.items():
             array = by_case[slot][lane] if slot in by_case else array
             values[slot] = Tensor(states.narrowed(array, program.scopes[slot]), axes[: array.ndim])
-        crown.run(semiring, values)
+        stage.run(semiring, values)
         start = 0
         for slot, positions in wanted.items():
             array, axes = values[slot]
@@ -94,10 +94,10 @@ class _States:
 
 
 def _possible_states(
-    crown: DenseSteps, semiring: Semiring, inputs: Mapping[int, Tensor], lanes: int
+    stage: DenseSteps, semiring: Semiring, inputs: Mapping[int, Tensor], lanes: int
 ) -> dict[int, Mask]:
-    """Arc consistency among the factors of Z that enter the crown, on axes (states, cases)."""
-    program = crown.program
+    """Arc consistency among the factors of Z that enter the stage, on axes (states, cases)."""
+    program = stage.program
     factors = {slot for step in program.inward for slot in (step.left, step.right)}
     possible: dict[int, Mask] = {}
     masks = {}

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar
 
-import numpy as np
-
 from tensorjt.plan.program import Op
 
 Array = Any
@@ -56,6 +54,18 @@ class Linear:
     def total(self, op: Op, values: Array, axis: tuple[int, ...]) -> Array:
         """The sum along some axes."""
         return values.sum(axis)
+
+    def product(self, values: Array) -> Array:
+        """The product along the first axis."""
+        return values.sum(0) if self.is_log else values.prod(0)
+
+    def comparable(self, values: Array) -> Array:
+        """Logarithms as floats, right up to a constant along the first axis."""
+        return values if self.is_log else self.xp.log(values, dtype=float)
+
+    def is_precise(self, log_z: Array, least: float) -> Array:
+        """For a semiring of logarithms, whether those that made ln Z kept their small terms."""
+        return log_z >= least
 
 
 @dataclass(frozen=True)
@@ -103,11 +113,3 @@ class Log(Linear):
 
 
 Semiring = Linear
-
-_ROUNDING_UNITS = 16
-
-
-def trusted(z: Array, bound: Array, log_floor: float) -> Array:
-    """Whether Z from plain potentials is right: it is within rounding of its upper bound."""
-    slack = _ROUNDING_UNITS * float(np.finfo(z.dtype).eps)
-    return (bound - z + math.exp(log_floor) <= slack * z) & (z > 0)

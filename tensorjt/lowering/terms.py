@@ -1,4 +1,8 @@
-"""One step written out entry by entry, without the products that zeros remove."""
+"""One step written out entry by entry, without the products that zeros remove.
+
+In `einsum("ab,b->a", T, e)` with T = [[x, y], [0, z]], the support of T has the entries x, y, z,
+numbered 0, 1, 2. The terms are rows [0, 1], counts [2, 1], left [0, 1, 2] and right [0, 1, 1].
+"""
 
 import math
 from collections.abc import Mapping

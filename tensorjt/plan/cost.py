@@ -1,7 +1,10 @@
-"""What a step costs, in seconds for one case on one core.
+"""Every constant that the choice of a plan, a layout and a runner rests on. None changes an answer.
 
-The figures are rough rates of a desktop processor. Only their ratios matter, and only to speed.
+Times are in seconds, for one case on one core of a desktop processor unless they say otherwise.
+Mostly their ratios matter. `python -m benchmarks.constants` measures them on your machine.
 """
+
+# Steps
 
 MULTIPLY_ADD = 0.08e-9
 """Inside a dense matrix product."""
@@ -16,9 +19,9 @@ ROW = 0.8e-9
 CACHED_TERMS = 2**17
 UNCACHED_SLOWDOWN = 2.5
 """How much slower a packed step with more terms is: a tile's operands no longer fit the cache."""
-CROWN_STEP = 40e-6
+STAGE_STEP = 40e-6
 """Starting a dense step among packed ones: its share of compiling, or Python's time for a case."""
-CROWN_SLOWDOWN = 1.5
+STAGE_SLOWDOWN = 1.5
 """How much slower such a step is than one on a whole batch, which has the cores to itself."""
 BORDER = 30e-9
 """Moving one entry from packed steps to dense ones, and its adjoint back."""
@@ -26,6 +29,85 @@ NARROWING = 0.8
 """The share of a variable's states that a case's evidence typically leaves possible."""
 LARGEST_PACKED = 2**23
 """The entries of the largest step that is searched for zeros."""
+LOOPED_TURN = 0.15e-6
+"""A case's share of starting a step in a loop over dense steps."""
+MOST_LOOPED_SHAPES = 64
+LEAST_TURNS_PER_SHAPE = 4
+"""Each shape in such a loop is compiled, so they must be few and come often."""
+
+# Runners
+NUMPY_TERM = 4e-9
+"""One product of a packed circuit, with NumPy."""
+NUMPY_LOG_SLOWDOWN = 5
+JITTED_LOG_SLOWDOWN = 6
+"""How much slower sums are in log-space."""
+JITTED_CALL = 6e-5
+"""One call, however few its cases."""
+INSTRUCTION = 1.5e-7
+"""Starting one instruction, for a whole tile."""
+RETURNED = 1e-9
+"""Returning one entry from a call."""
+GPU_TURN = 1e-5
+GPU_SPEEDUP = 100
+GPU_RETURNED = 1e-9
+"""The same three for a GPU: an instruction, its rate over a core's, and an entry."""
+
+# The policy's prices
+PLANNING = 1e-3
+PLANNING_TABLE = 2e-4
+"""A quick plan takes the first, and the second for each table."""
+PLANNING_STEP = 1e-4
+"""Writing one step of a tuned program, or packing it."""
+IMPORTING_JAX = 0.5
+COMPILING = 0.6
+PACKING_SAVES = 0.7
+JITTING_SAVES = 0.8
+"""The share of a call's time that the next runner saves."""
+HARD_CASE = 2.0
+"""A case that takes longer gets a long search even alone."""
+
+# The policy's thresholds
+LOOP_BONUS = 3
+"""A call that is not the first suggests a loop, with more to come than has been."""
+FEW_CASES = 4
+"""Fewer are run one by one, and not as a tile."""
+FEW_COLUMNS = 0.1
+"""A batch in which fewer columns are always or never observed is like that by chance."""
+TUNED_FOR = 100_000
+GENERAL_FOR = 10_000
+"""The cases that a tuned plan, and the general tree, are searched for."""
+KEPT_PLANS = 12
+KEPT_PATTERNS = 64
+FITS_ANY_DEVICE = 2**24
+"""Entries."""
+
+# Layouts
+CPU_ROW_BYTES = 1024
+CPU_FEW_LANES = 32
+CPU_TILE_BYTES = 2**30
+CPU_INSTRUCTION_ENTRIES = 1024
+"""Enough to hide the loop's overhead, and few enough to stay in the nearest cache."""
+BLOCK_BYTES = 2**21
+"""The results of one call on a CPU. They are read while they are still in the cache."""
+WALKED_BYTES = 2**25
+"""The same for a traceback in NumPy, whose many short calls need many cases each."""
+BLOCK_SECONDS = 0.1
+KEPT_BYTES = 2**23
+"""A runner that is not in use gives up a larger buffer."""
+GPU_LANES = 2**18
+GPU_REDO_LANES = 2**10
+GPU_INSTRUCTION_ENTRIES = 2**23
+CPU_OPTIONS_SPREAD = 2
+GPU_OPTIONS_SPREAD = 32
+"""How far apart in their counts of options two choices of a traceback may be, and share a shape."""
+
+# The search
+SECONDS_PER_MOVE = 5e-6
+"""Trying one rotation of a contraction tree. The search counts all its work in such moves."""
+MOVES_PER_VERTEX = 8
+"""One greedy elimination, for each vertex."""
+MOVES_PER_STEP = 12
+"""Starting to anneal and regrouping the result, for each step."""
 
 
 def dense_seconds(multiply_adds: float, entries: float) -> float:
@@ -36,11 +118,3 @@ def dense_seconds(multiply_adds: float, entries: float) -> float:
 def packed_seconds(terms: float, rows: float) -> float:
     """A step run as `terms` products that are not zero, summed into `rows`."""
     return TERM * terms + ROW * rows
-
-
-SECONDS_PER_MOVE = 5e-6
-"""Trying one rotation of a contraction tree. The search counts all its work in such moves."""
-MOVES_PER_VERTEX = 8
-"""One greedy elimination, for each vertex."""
-MOVES_PER_STEP = 12
-"""Starting to anneal and regrouping the result, for each step."""

@@ -102,6 +102,8 @@ class Problem:
         if not (self.uses_zeros and has_zeros):
             return None
         shape = [self.cards[v] for v in leaf.scope if self.cards[v] > 1]
+        if leaf.per_case:
+            leaf = leaf._replace(window=Window(self.tables.starts[leaf.table], leaf.window.axes))
         return self.tables.possible[self.leaf_entries(leaf)].reshape(shape)
 
     def decay(self, leaf: Leaf) -> float:
@@ -130,28 +132,40 @@ def general_problem(tables: Tables, per_case: Collection[int] | None = None) -> 
     With `per_case` it is valid for any tables at all, and the listed ones follow the evidence in
     each case's vector.
     """
-    graph = tables.graph
-    starts, end = {}, tables.evidence_starts[-1]
-    for table in per_case or ():
-        starts[table] = end
-        end += graph.log_tables[table].size
-    leaves = [
-        Leaf(scope, table, Window(starts.get(table, tables.starts[table]), scope), table in starts)
-        for scope, table in zip(graph.scopes, graph.table_of, strict=True)
-    ]
+    graph, leaves = tables.graph, _table_leaves(tables, per_case)
     leaves += [_evidence(tables, variable, (variable,)) for variable in range(graph.visible)]
     leaves += _ones(leaves, range(len(graph.cards)))
     return Problem(tables, leaves, list(graph.cards), {}, [], known_tables=per_case is None)
 
 
-def simplified_problem(tables: Tables, query: Query, pattern: Pattern) -> Problem:
-    """The network without its barren variables, impossible states and observed connections."""
-    graph = tables.graph
+def _table_leaves(tables: Tables, per_case: Collection[int] | None) -> list[Leaf]:
+    graph, starts, end = tables.graph, {}, tables.evidence_starts[-1]
+    for table in per_case or ():
+        starts[table] = end
+        end += graph.log_tables[table].size
+    return [
+        Leaf(scope, table, Window(starts.get(table, tables.starts[table]), scope), table in starts)
+        for scope, table in zip(graph.scopes, graph.table_of, strict=True)
+    ]
+
+
+def simplified_problem(
+    tables: Tables,
+    query: Query,
+    pattern: Pattern,
+    per_case: Collection[int] | None = None,
+    zeros: bool = True,
+) -> Problem:
+    """The network without its barren variables, impossible states and observed connections.
+
+    With `per_case`, as for `general_problem`, the tables need not be normalised, so none is barren.
+    """
+    graph, is_known = tables.graph, per_case is None
     with_evidence = [v for v in range(graph.visible) if v not in pattern.unobserved]
     factors, barren = list(range(len(graph.scopes))), list[int]()
-    if graph.directed and (not query.tables or query.kind == "slopes"):
+    if is_known and graph.directed and (not query.tables or query.kind == "slopes"):
         factors, barren = _split_barren(graph, [*with_evidence, *query.variables])
-    uses_zeros = query.kind != "slopes"
+    uses_zeros = zeros and query.kind != "slopes"
     states = {variable: np.array([state]) for variable, state in pattern.fixed}
     if uses_zeros:
         _drop_impossible_states(tables, factors, states)
@@ -161,10 +175,9 @@ def simplified_problem(tables: Tables, query: Query, pattern: Pattern) -> Proble
     # copy of the variable, and the tables are no longer joined through it.
     cut = pattern.observed - set(query.variables if query.kind == "joint" else ())
     leaves = [_evidence(tables, v, (v,) if cards[v] > 1 else ()) for v in with_evidence]
-    seen, originals = set(), {}
+    seen, originals, table_leaves = set(), {}, _table_leaves(tables, per_case)
     for factor in factors:
-        axes, table = graph.scopes[factor], graph.table_of[factor]
-        scope = [v for v in axes if cards[v] > 1]
+        scope = [v for v in graph.scopes[factor] if cards[v] > 1]
         for position, variable in enumerate(scope if cut else ()):
             if variable in seen:
                 scope[position], originals[len(cards)] = len(cards), variable
@@ -172,14 +185,14 @@ def simplified_problem(tables: Tables, query: Query, pattern: Pattern) -> Proble
                 cards.append(cards[variable])
             elif variable in cut:
                 seen.add(variable)
-        leaves.append(Leaf(tuple(scope), table, Window(tables.starts[table], axes)))
+        leaves.append(Leaf(tuple(scope), *table_leaves[factor][1:]))
     if query.kind == "maximum":
         # The tables of a maximised variable may all end up inside one sum. This leaf stays out.
         alone = (v for v in query.variables if v in pattern.unobserved and cards[v] > 1)
         leaves += [Leaf((variable,), ONES, Window(ONE, ())) for variable in alone]
     dropped = {graph.scopes[factor][-1] for factor in barren}
     leaves += _ones(leaves, (v for v, card in enumerate(cards) if card > 1 and v not in dropped))
-    return Problem(tables, leaves, cards, states, barren, uses_zeros, originals=originals)
+    return Problem(tables, leaves, cards, states, barren, uses_zeros, is_known, originals=originals)
 
 
 def _evidence(tables: Tables, variable: int, scope: Scope) -> Leaf:

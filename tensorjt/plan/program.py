@@ -10,6 +10,7 @@ not the variables, so every step of that shape shares it:
 """
 
 import math
+from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -147,6 +148,17 @@ class Program:
     def results(self) -> list[int]:
         """The slots that a run returns."""
         return [*self.checks, *(output.slot for output in self.outputs)]
+
+    @cached_property
+    def fusable_sums(self) -> dict[int, list[Step]]:
+        """For each sum over a tied table, its products; and none for the slots that it spares."""
+        fused: dict[int, list[Step]] = {}
+        read = Counter(slot for step in self.steps for slot in step.operands)
+        for total, (steps, partial) in self.sums.items():
+            if all(step.op == Op.SUM and read[step.out] == 1 for step in steps):
+                fused |= {slot: [] for slot in (*partial, *(step.out for step in steps))}
+                fused[total] = steps
+        return fused
 
     @cached_property
     def multiply_adds(self) -> int:

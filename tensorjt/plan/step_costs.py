@@ -18,12 +18,12 @@ import numpy as np
 
 from tensorjt.graph import Scope
 from tensorjt.plan.cost import (
-    CROWN_SLOWDOWN,
-    CROWN_STEP,
     ENTRY,
     LARGEST_PACKED,
     MULTIPLY_ADD,
     ROW,
+    STAGE_SLOWDOWN,
+    STAGE_STEP,
     TERM,
 )
 from tensorjt.plan.tables import Mask
@@ -78,7 +78,7 @@ class StepCosts:
         if not self.packs:
             return dense
         packed = TERM * live + ROW / 3 * (live_a + live_b + live_c)
-        unpacked = CROWN_STEP + CROWN_SLOWDOWN * dense
+        unpacked = STAGE_STEP + STAGE_SLOWDOWN * dense
         if packed > unpacked or a + b + c > LARGEST_PACKED:
             packed = unpacked
         return packed + _FINDING_ZEROS * dense

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensorjt.cases import Batch
 from tensorjt.graph import JunctionTree, Scope
 from tensorjt.model.tables import Floats
-from tensorjt.plan.query import Query
+from tensorjt.plan.query import Pattern, Query
 from tensorjt.queries.core import Core
 from tensorjt.results.result import Deferred
 
@@ -58,7 +58,7 @@ def calibrate(core: Core, tree: JunctionTree[str], batch: Batch) -> tuple[Floats
     """ln Z, and the calibration of the general tree."""
     cards, numbered = core.graph.cards, core.planner.plan.tree
     with core.naming_variables():
-        program = core.planner.calibration.program
+        program = core.planner.plans(Query("calibration"), Pattern()).quick.program
     log_z, flat = core.posteriors(Query("calibration"), batch, program.result_size)
     windows = (output.window for output in program.outputs)
 

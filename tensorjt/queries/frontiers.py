@@ -20,9 +20,9 @@ from functools import cached_property, reduce
 import numpy as np
 
 from tensorjt.cases import Batch
+from tensorjt.execute.traceback import TIE
 from tensorjt.graph import Scope, eliminate, moralise
 from tensorjt.lowering.semirings import Log
-from tensorjt.lowering.traceback import TIE
 from tensorjt.model import Network, NoisyMax
 from tensorjt.model.tables import Floats, log
 from tensorjt.plan.program import Op

@@ -11,13 +11,12 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.execute.runner import code_type
+from tensorjt.execute.traceback import MAX_WEIGHTS, TIE, Choice, Walk, best_option
 from tensorjt.graph import Scope
-from tensorjt.lowering.traceback import TIE, Choice
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
 from tensorjt.queries.posteriors import mixture
-from tensorjt.queries.walk import MAX_WEIGHTS, Walk
 from tensorjt.runtime.batches import Block, sweep
 from tensorjt.runtime.log_weights import LogWeights
 from tensorjt.runtime.planner import Planner
@@ -46,7 +45,7 @@ def most_probable(
     codes: Ints = np.empty((len(variables), k, len(batch)), code_type(tables))
 
     def read(block: Block) -> None:
-        choices, count = block.route.choices, len(block.log_z)
+        choices, count = block.executable.choices, len(block.log_z)
         size = count if block.runner.decodes else _cases_at_a_time(block, k)
         best: tuple[Floats, Ints] | None = None
         for outcome in block:
@@ -54,17 +53,26 @@ def most_probable(
             found: Ints = np.empty((len(variables), k, count), code_type(tables))
             for start in range(0, count, size):
                 cases = np.arange(start, min(start + size, count))
-                walk, piece = Walk(block, outcome, np.tile(cases, k)), slice(start, start + size)
+                walk, piece = (
+                    Walk(
+                        block.runner.semiring,
+                        outcome.values,
+                        block.runner.row_of,
+                        np.tile(cases, k),
+                    ),
+                    slice(start, start + size),
+                )
                 lost: Floats | float = 0.0
                 if block.runner.decodes:
                     walk.states = dict(enumerate(outcome.values.astype(np.int32)))
                 elif k > 1:
                     lost = _beam(walk, choices, k)
                 else:
-                    _greedy(walk, choices)
+                    for choice in choices:
+                        walk.pick(choice, best_option(np, walk.weights(choice)))
                 scores[:, piece] = outcome.log_z[piece] - lost
                 for position, variable in enumerate(variables):
-                    own = walk.codes(variable)
+                    own = walk.codes(outcome.part.problem, variable)
                     found[position, :, piece] = np.reshape(own, (k, -1)) if np.ndim(own) else own
             best = (scores, found) if best is None else _merged(best, (scores, found))
         assert best is not None
@@ -87,7 +95,7 @@ def _peak_of_joint(
 
     def read(block: Block) -> None:
         positions, values = mixture(block)
-        joint = np.zeros((block.route.program.result_size, values.shape[1]))
+        joint = np.zeros((block.executable.program.result_size, values.shape[1]))
         joint[positions] = values
         peaks[block.rows] = peak = joint.max(axis=0)
         best[block.rows] = (joint >= peak * (1 - TIE)).argmax(axis=0)
@@ -102,17 +110,11 @@ def _peak_of_joint(
 
 def _cases_at_a_time(block: Block, k: int) -> int:
     """A walker holds a few temporaries for each option, and its past choices."""
-    route = block.route
-    options = max((choice.options for choice in route.choices), default=1)
-    entries = k * (8 * options + 3 * len(route.choices) + len(route.problem.cards))
-    fits = route.options.budget // (4 * block.runner.workers * entries)
+    executable = block.executable
+    options = max((choice.options for choice in executable.choices), default=1)
+    entries = k * (8 * options + 3 * len(executable.choices) + len(executable.problem.cards))
+    fits = block.runner.budget // (2 * block.runner.workers * entries)
     return max(min(MAX_WEIGHTS // (k * options), fits), 1)
-
-
-def _greedy(walk: Walk, choices: Sequence[Choice]) -> None:
-    for choice in choices:
-        weights = walk.weights(choice)
-        walk.pick(choice, (weights >= weights.max(axis=0) - TIE).argmax(axis=0))
 
 
 def _beam(walk: Walk, choices: Sequence[Choice], k: int) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorjt.cases import Batch
+from tensorjt.execute.runner import weighted_sum
 from tensorjt.lowering.semirings import Array
 from tensorjt.model.tables import Floats
 from tensorjt.plan.fixed_point import Fixed, to_fixed, to_floats
@@ -21,14 +22,12 @@ from tensorjt.runtime.planner import Planner
 def mixture(block: Block) -> tuple[Ints, Array]:
     """The slices' posteriors, weighted by their Z: where the rows belong, and the rows."""
     to_linear = block.runner.semiring.to_linear
-    if not block.route.sliced:
+    if not block.executable.sliced:
         ((part, _, values),) = block
-        assert part.positions is not None
         return part.positions, to_linear(values)
     before = block.log_z
-    total = np.zeros((block.route.program.result_size, len(before)))
+    total = np.zeros((block.executable.program.result_size, len(before)))
     for part, log_z, values in block:
-        assert part.positions is not None
         kept = np.exp(before - block.log_z)
         total = np.where(kept > 0, total * kept, 0)
         share = np.exp(log_z - block.log_z)
@@ -79,13 +78,12 @@ def _weighted_sum(block: Block) -> tuple[Ints, Floats]:
     """The outputs, summed over the cases that are possible and will not come again."""
     if block.runner.sums:
         ((part, _, sums),) = block
-        assert part.positions is not None
         return part.positions, sums
     positions, values = mixture(block)
     used, weights = block.log_z > -np.inf, block.cases.weights
     if (doubtful := block.doubtful()) is not None:
         used[doubtful] = False
-    return positions, values @ weights if used.all() else values[:, used] @ weights[used]
+    return positions, weighted_sum(np, values, used, weights)
 
 
 def log_slopes(
@@ -104,10 +102,9 @@ def log_slopes(
         logs, scale = np.full((len(result), len(block.log_z)), -np.inf), scales[block.rows]
         is_exact = isinstance(block, ExactBlock)
         for part, _, values in block:
-            assert part.positions is not None
             if is_exact:
                 values = to_floats(values + scale - to_fixed(shifts[part.positions]))
-            if block.route.sliced or has_ties:
+            if block.executable.sliced or has_ties:
                 np.logaddexp.at(logs, part.positions, values)
             else:
                 logs[part.positions] = values

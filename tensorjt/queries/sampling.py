@@ -1,24 +1,22 @@
 """Exact samples: a random traceback for the evidence's ancestors, then forward for the rest."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.execute.runner import code_type
-from tensorjt.lowering.traceback import Choice
+from tensorjt.execute.traceback import FEW_OPTIONS, MAX_WEIGHTS, Choice, Walk, drawn_option
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
 from tensorjt.queries.distributions import Distributions
-from tensorjt.queries.walk import MAX_WEIGHTS, Walk
 from tensorjt.runtime.batches import Block, sweep
 from tensorjt.runtime.planner import Planner
 from tensorjt.system.machine import cores, for_each
 
 _FORWARD_DRAWS = 2**17
-_MANY_OPTIONS = 8
 
 
 def sample(
@@ -31,9 +29,9 @@ def sample(
     barren: list[int] = []
 
     def read(block: Block) -> None:
-        barren[:] = block.route.problem.barren
-        choices, numbers = block.route.choices, block.numbers()
-        dropped = {graph.scopes[factor][-1] for factor in block.route.problem.barren}
+        barren[:] = block.executable.problem.barren
+        choices, numbers = block.executable.choices, block.numbers()
+        dropped = {graph.scopes[factor][-1] for factor in block.executable.problem.barren}
         variables = [v for v in range(graph.visible) if v not in dropped]
         width = len(choices) + 1
         held = min(4 * MAX_WEIGHTS, planner.options.budget // (8 * block.runner.workers))
@@ -46,11 +44,14 @@ def sample(
                 uniforms = _uniforms((seed, index), places, width)
                 # Each slice replaces a draw in proportion to its share of the weight so far.
                 taken = np.flatnonzero(uniforms[:, -1] < share[cases])
-                walk, places = Walk(block, outcome, cases[taken]), places[taken]
+                walk, places = (
+                    Walk(block.runner.semiring, outcome.values, block.runner.row_of, cases[taken]),
+                    places[taken],
+                )
                 for choice, column in zip(choices, uniforms.T, strict=False):
                     walk.pick(choice, _draw(walk, choice, column[taken], draws > 1))
                 for variable in variables:
-                    codes[variable, places] = walk.codes(variable)
+                    codes[variable, places] = walk.codes(outcome.part.problem, variable)
 
     log_z = sweep(planner, tables, Query("sample"), batch, read).values
     _sample_forward(tables, barren, codes, forward_seed)
@@ -72,10 +73,8 @@ def _uniforms(seed: tuple[int, int], places: Ints, width: int) -> Floats:
 def _draw(walk: Walk, choice: Choice, uniforms: Floats, shares_cases: bool) -> Ints:
     """An option for each walker, in proportion to the weights."""
     size = max(MAX_WEIGHTS // choice.options, 1)
-    if choice.options <= _MANY_OPTIONS and len(uniforms) <= size:
-        weights = walk.weights(choice)
-        sums = list(accumulate(np.exp(weights - weights.max(axis=0))))
-        return np.asarray(np.count_nonzero(sums[:-1] <= uniforms * sums[-1], axis=0))
+    if choice.options <= FEW_OPTIONS and len(uniforms) <= size:
+        return np.asarray(drawn_option(np, walk.weights(choice), uniforms))
     leaders = followed = np.arange(len(uniforms))
     if shares_cases:
         # Walkers in the same situation share one distribution.

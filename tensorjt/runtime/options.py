@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from numbers import Real
 
 import numpy as np
@@ -49,6 +50,16 @@ class Options:
         # A power of two, so that the plan does not change with every other process's needs.
         default = self.max_memory or 1 << (free_memory() // 3).bit_length() - 1
         return default // 8
+
+    @property
+    def device_budget(self) -> int:
+        """The same on JAX's default device. Without a plugin, JAX need not be asked."""
+        if self.usable_backend == "numpy" or not any(map(find_spec, ("jax_plugins", "libtpu"))):
+            return self.budget
+        from tensorjt.execute.xla import device
+
+        most = device.device_budget() or self.budget
+        return min(most, self.budget) if self.max_memory else most
 
     def __getstate__(self) -> dict[str, object]:
         """Leave the budget behind: another machine has its own."""

@@ -6,7 +6,7 @@ import optax
 import pytest
 
 import tensorjt as tjt
-from tensorjt.execute.xla.interpreter import our_settings
+from tensorjt.execute.xla.device import our_settings
 from tensorjt.learning import optax_steps, traced_sums
 from tensorjt.learning.objective import Objective
 from tensorjt.learning.traced_steps import TracedSteps

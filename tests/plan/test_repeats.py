@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorjt as tjt
 from tensorjt.plan.search import Search
-from tensorjt.runtime import ladder
+from tensorjt.runtime import plans, policy
 from tests.engines import compiler, seeds
 from tests.oracle import Oracle, log_sum, random_evidence, random_logs
 from tests.queries.test_against_oracle import check_explanations, check_marginals, check_samples
@@ -51,9 +51,9 @@ def rewritten(monkeypatch):
         problems.extend([problem] * (problem.equal is not None))
         return problem.equal is None
 
-    monkeypatch.setattr(ladder, "packed_seconds", seconds)
-    monkeypatch.setattr(ladder.Ladder, "tuning_seconds", 1.0)
-    monkeypatch.setattr(ladder.Ladder, "_tuning_price", lambda self: 0.0)
+    monkeypatch.setattr(plans, "packed_seconds", seconds)
+    monkeypatch.setattr(plans.Plans, "tuning_seconds", 1.0)
+    monkeypatch.setattr(policy, "_tuning_price", lambda _: 0.0)
     monkeypatch.setattr(Search, "_moves", lambda self, size: 600)
     return problems
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tensorjt as tjt
 from tensorjt.queries import maxima
-from tests.engines import compiler, seeds
+from tests.engines import compiler, executable_of, seeds
 from tests.oracle import Oracle, random_evidence, random_network, spread
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorjt.ImpossibleRowsWarning")
@@ -173,8 +173,7 @@ def test_slices_change_no_answer(way, seed, monkeypatch):
     cases = [{name: "1"} for name in names] + [random_evidence(net, rng)]
     oracles = [Oracle(net, case) for case in cases]
     jt = compiler(way, monkeypatch)(net, max_memory="20kB")
-    route, _ = jt.core.planner.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)
-    assert route.sliced
+    assert executable_of(jt, cases).sliced
     check_marginals(jt.marginals(cases), oracles)
     check_explanations(jt.top_k(cases, k=3), oracles, names, 3)
     check_samples(jt.sample(300, cases), oracles)

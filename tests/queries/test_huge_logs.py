@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 
 import tensorjt as tjt
 from tensorjt.cases import Batch
+from tensorjt.execute import executable
 from tensorjt.plan import slicing
 from tensorjt.plan.limits import DoesNotFitError
 from tensorjt.plan.slicing import Fitted
-from tensorjt.runtime import route
-from tests.engines import compiler, seeds
+from tests.engines import compiler, executable_of, seeds
 from tests.oracle import Oracle, log_sum, spread
 from tests.queries.test_against_oracle import check_samples
 
@@ -120,12 +120,12 @@ def test_slices_are_weighed_exactly(seed, monkeypatch):
     def refused(program, budget):
         raise DoesNotFitError.of(program, budget)
 
-    monkeypatch.setattr(route, "whole", refused)
-    monkeypatch.setattr(route, "fitted", sliced)
+    monkeypatch.setattr(executable, "whole", refused)
+    monkeypatch.setattr(executable, "fitted", sliced)
     net, batch, oracles = setting(seed, [-1e30, 1e17])
     jt = tjt.compile(net, backend="numpy")
     check_every_query(jt, batch, oracles, 1e-9)
-    assert jt.core.planner.choose(jt._marginals, batch, jt.core.tables)[0].sliced
+    assert executable_of(jt, batch).sliced
 
 
 def masked(size):

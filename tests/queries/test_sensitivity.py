@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import tensorjt as tjt
 from tensorjt.plan.query import Query
 from tensorjt.queries.posteriors import log_slopes
-from tests.engines import compiler, seeds
+from tests.engines import compiler, executable_of, seeds
 from tests.networks import bernoulli, disconnected, grid, sprinkler, underflow
 from tests.oracle import Oracle, random_evidence, random_network
 
@@ -60,7 +60,7 @@ def test_sliced_slopes(is_tied):
     cases = [{"v0": tjt.Likelihood([3, 40])}, {"v3": "1"}]
     check_slopes(jt, cases)
     query = Query("slopes", tables=tuple(range(len(jt.params))))
-    assert jt.core.planner.choose(query, jt.encoder.encode(cases), jt.core.tables)[0].sliced
+    assert executable_of(jt, cases, query).sliced
 
 
 def moved(net, name, at, step):

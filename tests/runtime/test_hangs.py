@@ -15,7 +15,7 @@ def test_a_forked_child_answers():
 import gc, multiprocessing, threading
 import numpy as np, optax, pytest
 import tensorjt as tjt
-from tensorjt.runtime import ladder
+from tensorjt.runtime import plans
 from tests import networks
 
 net, fork = networks.grid(3), multiprocessing.get_context("fork")
@@ -31,7 +31,7 @@ def traced():
 
 def ask():
     assert gc.isenabled()
-    ladder.contraction = contraction
+    plans.contraction = contraction
     with pytest.raises(tjt.TensorJTError, match="spawn"):
         traced()
     with pytest.raises(tjt.TensorJTError, match="spawn"):
@@ -44,13 +44,13 @@ assert in_child(traced) == pytest.approx(tjt.compile(net, backend="numpy").log_p
 expected = jt.marginals(codes)["1,1"]
 
 # Another thread is in the middle of planning.
-contraction, has_begun, may_end = ladder.contraction, threading.Event(), threading.Event()
+contraction, has_begun, may_end = plans.contraction, threading.Event(), threading.Event()
 
 def held(*arguments):
     has_begun.set(), may_end.wait()
     return contraction(*arguments)
 
-ladder.contraction = held
+plans.contraction = held
 threading.Thread(target=busy.marginals, args=[codes], daemon=True).start()
 has_begun.wait()
 np.testing.assert_allclose(in_child(ask), [expected] * 4, atol=1e-12)

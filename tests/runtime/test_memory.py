@@ -8,14 +8,11 @@ import tensorjt as tjt
 from tensorjt.plan import slicing
 from tests import networks
 from tests.capped import with_working_memory
+from tests.engines import executable_of
 from tests.oracle import Oracle, random_evidence, random_network
 from tests.queries.test_against_oracle import check_explanations, check_marginals, check_samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorjt.ImpossibleRowsWarning")
-
-
-def route_of(jt, cases):
-    return jt.core.planner.choose(jt._marginals, jt.encoder.encode(cases), jt.core.tables)[0]
 
 
 @pytest.mark.parametrize("max_memory", [2000, "3KB", 4000, 6000])
@@ -51,7 +48,7 @@ def test_recomputed_messages_change_no_answer(monkeypatch):
     cases = [{}] + [random_evidence(net, rng) for _ in range(3)]
     oracles = [Oracle(net, case) for case in cases]
     jt = tjt.compile(net, order=list(net.variables), max_memory=2500)
-    steps = route_of(jt, cases).recomputation.steps
+    steps = executable_of(jt, cases).recomputation.steps
     assert len(steps) > len(set(steps))
     check_marginals(jt.marginals(cases), oracles)
     check_explanations(jt.top_k(cases, k=3), oracles, list(net.variables), 3)

@@ -61,8 +61,15 @@ class Compensated(Log):
         return lax.complex(top.squeeze(axis), _LOG.total(op, self.relative(values, top), axis))
 
     def product(self, values: Array) -> Array:
-        """The product along the first axis."""
+        values = lax.stop_gradient(values)
         return lax.reduce(values, np.complex128(0), lambda a, b: self.pair(Op.SUM, a, b), (0,))
+
+    def comparable(self, values: Array) -> Array:
+        return self.relative(values, self.finite(self.units(values).max(axis=0)))
+
+    def is_precise(self, log_z: Array, least: float) -> Array:
+        """Not where so much has gone to the rest that it swallows small terms in its turn."""
+        return jnp.abs(log_z.imag) <= _SWALLOWING_REST
 
     def units(self, values: Array) -> Array:
         """The whole units, and -inf for a zero."""
@@ -91,10 +98,6 @@ class Compensated(Log):
         rest = jnp.maximum(jnp.abs(above[2]), jnp.abs(below[2]))
         is_lost = (rest < np.inf) & (rest > _SWALLOWING_REST * jnp.maximum(jnp.abs(result), 1))
         return jnp.where(is_lost, np.nan, result)
-
-    def is_imprecise(self, values: Array) -> Array:
-        """Where so much has gone to the rest that it swallows small terms in its turn."""
-        return (jnp.abs(values.imag) > _SWALLOWING_REST) & (values.imag > -np.inf)
 
 
 COMPENSATED = Compensated(jnp)

@@ -1,141 +1,104 @@
-"""The traced loop that runs a bytecode on a tile of cases."""
+"""The traced loop that runs a packed circuit on a tile of cases."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from tensorjt.execute.xla.layout import on_cpu
-from tensorjt.lowering.bytecode import Bytecode, Code, Instructions, Kernel
+from tensorjt.execute.xla.fusion import as_one_kernel
+from tensorjt.execute.xla.indexing import at, store, take, window
+from tensorjt.lowering.bytecode import Bytecode, Code, Instructions, Kernel, UniformInstructions
+from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Semiring
-
-# Indices are never negative or out of range, and the checks would cost as much as the work.
-window = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
-store = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
+from tensorjt.plan.program import Op
 
 
-@contextmanager
-def our_settings() -> Iterator[None]:
-    """Our code does not depend on the caller's JAX settings. These apply to this thread alone."""
-    with (
-        jax.enable_x64(True),
-        jax.disable_jit(False),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-        jax.transfer_guard("allow"),
-        jax.core.eval_context(),
-    ):
-        yield
+class CircuitInterpreter:
+    """Its methods take `code` as an argument, so that it need not be compiled in as a constant.
 
-
-def take(array: Array, index: Array) -> Array:
-    """`array[index]`, unchecked."""
-    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def as_one_kernel(loop: Callable[..., Array], state: Array, *arrays: Any) -> Array:
-    """Run `loop(zero, state, *arrays)`, of entrywise steps and gathers, as one native function.
-
-    The attributes are those that XLA gives small loops on a CPU. Without them, each turn is several
-    calls from its runtime, and each call may be split among threads at a great loss.
-
-    XLA aborts the process if such a function has an argument that it does not use. So `loop` must
-    count from `zero`, which is computed from every argument in a way that XLA cannot see through.
+    A buffer has `rows` rows and a column for each case. A run leaves the results in the rows
+    `results`.
     """
-    if not on_cpu():
-        return loop(np.int32(0), state, *arrays)
 
-    def anchored(zero: Array, *arguments: Any) -> Array:
-        probes = [
-            (leaf.ravel()[0].real > 0).astype(np.int32) for leaf in jax.tree.leaves(arguments)
-        ]
-        return loop(zero * sum(probes), *arguments)
+    def __init__(self, circuit: Circuit, width: int, on_cpu: bool) -> None:
+        self.circuit, self.on_cpu = circuit, on_cpu
+        self.bytecode = bytecode = Bytecode(circuit, width)
+        self.rows, self.results = bytecode.rows, bytecode.code.results
+        self.code = bytecode.code if on_cpu else bytecode.uniform_code()
 
-    result = jax.jit(anchored)(*lax.optimization_barrier((np.int32(0), state, *arrays)))
-    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+    def run(
+        self, code: Code, semiring: Semiring, buffer: Array, shared: Array, evidence: Array
+    ) -> Array:
+        """The buffer after the whole program."""
+        buffer = self.before_dense(code, semiring, buffer, shared, evidence)
+        if not self.circuit.dense.steps:
+            return buffer
+        dense = partial(self.circuit.run_dense_stage, semiring, shared)
+        exports = take(buffer, code.exports)
+        if self.on_cpu:
+            # One case at a time, so that its tensors stay in the cache.
+            columns = evidence.T[:, :, None], exports.T[:, :, None]
+            imports = lax.map(lambda column: dense(*column)[:, 0], columns).T
+        else:
+            imports = dense(evidence, exports)
+        return self.after_dense(code, semiring, buffer, shared, imports)
 
+    def before_dense(
+        self, code: Code, semiring: Semiring, buffer: Array, shared: Array, evidence: Array
+    ) -> Array:
+        """Store the inputs, and run as far as the dense stage, or to the end if there is none."""
+        shape = len(code.lifted), buffer.shape[1]
+        buffer = store(buffer, jnp.broadcast_to(take(shared, code.lifted)[:, None], shape), 0)
+        if len(code.cases):
+            buffer = store(buffer, take(evidence, code.cases), len(code.lifted))
+        stop = self.bytecode.before_dense if self.circuit.dense.steps else len(self.bytecode)
+        return self._run(code, semiring, buffer, shared, range(stop))
 
-def run_tile(
-    bytecode: Bytecode,
-    code: Code,
-    semiring: Semiring,
-    buffer: Array,
-    shared: Array,
-    cases: Array,
-) -> Array:
-    """The buffer, with the results in the rows `code.results`.
+    def after_dense(
+        self, code: Code, semiring: Semiring, buffer: Array, shared: Array, imports: Array
+    ) -> Array:
+        """Store the dense stage's results, and run to the end."""
+        buffer = store(buffer, imports, self.bytecode.first_import)
+        rest = range(self.bytecode.before_dense, len(self.bytecode))
+        return self._run(code, semiring, buffer, shared, rest)
 
-    `code` is `bytecode.code`, passed as an argument so that it is not compiled in as a constant.
-    """
-    buffer = before_crown(bytecode, code, semiring, buffer, shared, cases)
-    if not bytecode.circuit.crown.steps:
-        return buffer
-    crown = partial(bytecode.circuit.run_crown, semiring, shared)
-    exports = take(buffer, code.exports)
-    if on_cpu():
-        # One case at a time, so that its tensors stay in the cache.
-        columns = cases.T[:, :, None], exports.T[:, :, None]
-        imports = lax.map(lambda column: crown(*column)[:, 0], columns).T
-    else:
-        imports = crown(cases, exports)
-    return after_crown(bytecode, code, semiring, buffer, shared, imports)
-
-
-def before_crown(
-    bytecode: Bytecode, code: Code, semiring: Semiring, buffer: Array, shared: Array, cases: Array
-) -> Array:
-    """Store the inputs, and run as far as the crown, or to the end if there is none."""
-    shape = len(code.lifted), cases.shape[1]
-    buffer = store(buffer, jnp.broadcast_to(take(shared, code.lifted)[:, None], shape), 0)
-    if len(code.cases):
-        buffer = store(buffer, take(cases, code.cases), len(code.lifted))
-    stop = bytecode.before_crown if bytecode.circuit.crown.steps else len(bytecode)
-    return _run(bytecode, code, semiring, buffer, shared, range(stop))
-
-
-def after_crown(
-    bytecode: Bytecode, code: Code, semiring: Semiring, buffer: Array, shared: Array, imports: Array
-) -> Array:
-    """Store the crown's results, and run to the end."""
-    buffer = store(buffer, imports, bytecode.first_import)
-    rest = range(bytecode.before_crown, len(bytecode))
-    return _run(bytecode, code, semiring, buffer, shared, rest)
-
-
-def _run(
-    bytecode: Bytecode, code: Code, semiring: Semiring, buffer: Array, shared: Array, span: range
-) -> Array:
-    if not span:
-        return buffer
-    is_weighted = any(kernel.is_weighted for kernel in bytecode.kernels)
-    weights = take(shared, code.weights) if is_weighted else None
-    loop = partial(_loop, bytecode, semiring, span.start, span.stop)
-    return as_one_kernel(loop, buffer, code.instructions, weights)
+    def _run(
+        self, code: Code, semiring: Semiring, buffer: Array, shared: Array, span: range
+    ) -> Array:
+        if not span:
+            return buffer
+        kernels, weights = self.bytecode.kernels, take(shared, code.weights)
+        if isinstance(code.instructions, UniformInstructions):
+            ops = sorted({kernel.op for kernel in kernels})
+            turn = partial(_branchless_turn, semiring, ops, code.instructions, weights)
+            return lax.fori_loop(span.start, span.stop, turn, buffer)
+        loop = partial(_switching_loop, self.bytecode, semiring, span)
+        is_weighted = any(kernel.is_weighted for kernel in kernels)
+        return as_one_kernel(
+            True, loop, buffer, code.instructions, weights if is_weighted else None
+        )
 
 
-def _loop(
+def _switching_loop(
     bytecode: Bytecode,
     semiring: Semiring,
-    start: int,
-    stop: int,
+    span: range,
     zero: Array,
     buffer: Array,
     code: Instructions,
     weights: Array | None,
 ) -> Array:
+    """For a CPU, where a branch costs nothing and a needless read does."""
+
     def branch(kernel: Kernel) -> Callable[[Array, Array], Array]:
-        def compute(buffer: Array, at: Array) -> Array:
-            line = window(code.lines, at, 1)[0]
+        def compute(buffer: Array, index: Array) -> Array:
+            line = at(code.lines, index)
             left, right = (window(side, line, kernel.terms) for side in (code.left, code.right))
             terms = []
             if kernel.continues:
-                terms.append(window(buffer, window(code.targets, at, 1)[0], bytecode.width))
+                terms.append(window(buffer, at(code.targets, index), bytecode.width))
             for k in range(kernel.terms):
                 a = take(weights, left[k])[:, None] if kernel.is_weighted else take(buffer, left[k])
                 terms.append(semiring.pair(kernel.op, a, take(buffer, right[k])))
@@ -147,12 +110,39 @@ def _loop(
 
     # Each result is stored at the start of the next turn. XLA would fuse a store in the same turn
     # with the sum, and then, as that may not read the buffer it writes, copy every gather out.
-    def turn(at: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    def turn(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         buffer, previous = state
-        target = jnp.where(at == start, bytecode.scratch, window(code.targets, at, 1)[0])
+        target = jnp.where(index == span.start, bytecode.scratch, at(code.targets, index))
         buffer = store(buffer, previous, target)
-        return buffer, lax.switch(window(code.kernels, at, 1)[0], branches, buffer, at)
+        return buffer, lax.switch(at(code.kernels, index), branches, buffer, index)
 
     blank = jnp.zeros((bytecode.width, buffer.shape[1]), buffer.dtype)
-    buffer, last = lax.fori_loop(zero + start, np.int32(stop), turn, (buffer, blank))
-    return store(buffer, last, window(code.targets, stop, 1)[0])
+    buffer, last = lax.fori_loop(zero + span.start, np.int32(span.stop), turn, (buffer, blank))
+    return store(buffer, last, at(code.targets, span.stop))
+
+
+def _branchless_turn(
+    semiring: Semiring,
+    ops: list[Op],
+    code: UniformInstructions,
+    weights: Array,
+    index: Array,
+    buffer: Array,
+) -> Array:
+    """For a GPU, which would wait for the host at a branch, and has the row of zeros in cache."""
+    op, is_weighted, target, earlier, entries, left, right = (at(array, index) for array in code)
+    pairs = [
+        (jnp.where(is_weighted, take(weights, w)[:, None], take(buffer, a)), take(buffer, b))
+        for w, a, b in zip(entries, left, right, strict=True)
+    ]
+
+    def result(op: Op) -> Array:
+        if op > Op.MAX:
+            return semiring.pair(op, *pairs[0])
+        return semiring.fold(op, [take(buffer, earlier), *(semiring.pair(op, *p) for p in pairs)])
+
+    rows = result(ops[0])
+    for other in ops[1:]:
+        rows = jnp.where(op == other, result(other), rows)
+    # Fused with the store, the gathers would need a copy of the whole buffer.
+    return store(buffer, lax.optimization_barrier(rows), target)

@@ -1,8 +1,9 @@
-"""Running a program as jitted code, with the tables and the evidence as arguments."""
+"""Running an executable as jitted code, with the tables and the evidence as arguments."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -11,23 +12,21 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tensorjt.execute.runner import Cases, Inputs, Runner, Wiring, code_type
-from tensorjt.execute.xla.endings import Decoding, Ending, Summing
-from tensorjt.execute.xla.interpreter import our_settings, run_tile, store, window
-from tensorjt.execute.xla.layout import case_entries, layout, on_cpu
-from tensorjt.lowering.bytecode import Bytecode
+from tensorjt.execute.executable import Executable, Slice
+from tensorjt.execute.runner import Answer, Cases, Inputs, Runner, code_type
+from tensorjt.execute.xla import device
+from tensorjt.execute.xla.device import our_settings
+from tensorjt.execute.xla.layout import layout, power_of_two
+from tensorjt.execute.xla.tiles import Results, Tile, TileFunction, over_tiles
+from tensorjt.lowering.certificate import Certificate
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Semiring
-from tensorjt.plan.cost import packed_seconds
+from tensorjt.plan import cost
 from tensorjt.plan.program import Op
 from tensorjt.plan.tables import Tables
+from tensorjt.system.forking import Lock
 from tensorjt.system.machine import cores
 
-_CALL_SECONDS = 6e-5
-_GPU_BLOCK_BYTES = 2**29
-_KEPT_BYTES = 2**23
-_BLOCK_SECONDS = 0.1
-_LOG_SLOWDOWN = 6
 _CPU_OPTIONS: dict[str, Any] = {
     # Every core has a block of its own already.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -37,91 +36,59 @@ _CPU_OPTIONS: dict[str, Any] = {
 
 
 class XlaRunner(Runner):
-    """The tiles, blocks and buffers of a compiled circuit.
+    """The sizes of tiles and blocks, and their buffers. Nothing is compiled before the first run.
 
     A block is split among the devices. With one CPU device, threads run a block each.
     """
 
     def __init__(
         self,
-        ending: Ending,
-        tables: Tables,
-        wiring: Wiring,
+        executable: Executable,
         dtype: str,
         semiring: Semiring,
         budget: int,
+        devices: Sequence[Any],
         single: bool,
     ) -> None:
-        circuit = ending.circuit
-        super().__init__(circuit.program, dtype, semiring)
-        self.kept, self._ending = circuit.kept, ending
-        self.decodes, self.sums = isinstance(ending, Decoding), isinstance(ending, Summing)
-        devices = self._devices()[: 1 if single else None]
-        crown = self.program.peak_entries if circuit.crown.steps else 0
-        held = case_entries(circuit) + tables.evidence_starts[-1]
-        if on_cpu():
-            self.workers = max(min(cores(), budget // (held + crown)) // len(devices), 1)
-            fits = (budget // (self.workers * len(devices)) - crown) // held
+        super().__init__(executable, dtype, semiring, budget)
+        query, tables = executable.query, executable.problem.tables
+        self.on_cpu = on_cpu = device.is_cpu(devices[0].platform)
+        self.lowered = lowered = executable.lowered(narrows=on_cpu)
+        self.kept, self.decodes, self.sums = lowered.kept, executable.decodes, _sums(executable)
+        has_dense_stage = isinstance(lowered, Circuit) and bool(lowered.dense.steps)
+        dense = self.program.peak_entries * has_dense_stage
+        held = lowered.case_entries + tables.evidence_starts[-1]
+        if on_cpu:
+            self.workers = max(min(cores(), budget // (held + dense)) // len(devices), 1)
+            fits = (budget // (self.workers * len(devices)) - dense) // held // 2
         else:
             self.workers = 2  # One block is copied while the next is computed.
-            free = (devices[0].memory_stats() or {}).get("bytes_limit", 8 * budget) // 16
-            fits = min(budget, free) // (self.workers * (held + crown))
-        self.lanes, width = layout(circuit, self.dtype.itemsize, 1 if single else max(fits // 2, 1))
-        self.bytecode = Bytecode(circuit, width)
-        self._tile_seconds = self._estimate(circuit)
-        row_bytes = self.dtype.itemsize * max(ending.rows, tables.evidence_starts[-1], 1)
-        block_bytes = ending.block_bytes if on_cpu() else _GPU_BLOCK_BYTES
-        tiles = min(
-            min(block_bytes, budget // 2) // (row_bytes * self.lanes),
-            int(_BLOCK_SECONDS / self._tile_seconds) if on_cpu() else 64,
+            fits = power_of_two(budget // (self.workers * (held + dense)))
+        self.lanes, width = layout(lowered, on_cpu, self.dtype.itemsize, 1 if single else fits)
+        self.function = TileFunction(executable, lowered, width, on_cpu, self.decodes)
+        outputs = (
+            len(executable.problem.cards) if self.decodes else len(self.function.indices.outputs)
         )
-        self._per_device = self.lanes * (1 if single else max(tiles, 1))
-        self.block = self._per_device * len(devices)
+        self._returned = len(self.program.checks) + outputs * (not self.sums)
+        tiles = 1
+        if on_cpu and not single:
+            is_walked = query.is_traced_back and not self.decodes
+            block_bytes = min(cost.WALKED_BYTES if is_walked else cost.BLOCK_BYTES, budget // 2)
+            row_bytes = self.dtype.itemsize * max(self._returned, tables.evidence_starts[-1])
+            most = int(cost.BLOCK_SECONDS / self._tile_seconds)
+            tiles = max(min(block_bytes // (row_bytes * self.lanes), most), 1)
+        self.block = tiles * self.lanes * len(devices)
         self._mesh = Mesh(np.array(devices), ("cases",))
-        self._traced_semiring = type(self.semiring)(jnp)
-        with our_settings():
-            self._code = self._put((self.bytecode.code, ending.arrays(self.bytecode)))
-            self._buffers = [self._new_buffer()]
-            self._compile(tables, self.load(tables, wiring))
+        self._traced_semiring = type(semiring)(jnp)
+        self._buffers: list[Array] = []
+        self._compiled: dict[object, Any] = {}
+        self._lock = Lock()
 
     @abstractmethod
-    def _devices(self) -> Sequence[Any]:
-        """The devices that may share a block."""
+    def _execute(self, inputs: Inputs, cases: Cases) -> Results:
+        """The certificate, the verdict and the outputs as `results` packs them, on the host."""
 
-    @abstractmethod
-    def _compile(self, tables: Tables, inputs: Inputs) -> None:
-        """Make the executables."""
-
-    @abstractmethod
-    def _execute(self, buffer: Array, inputs: Inputs, cases: Cases) -> tuple[Array, Array, Array]:
-        """The buffer for the next call, the ending's rows, and its sums in several parts."""
-
-    def _estimate(self, circuit: Circuit) -> float:
-        bytecode = self.bytecode
-        packed = packed_seconds(
-            bytecode.code.instructions.left.size, len(bytecode) * bytecode.width
-        )
-        crown = circuit.crown_seconds
-        work = packed * (self.lanes + 3) + crown * self.lanes + 1.5e-7 * len(bytecode)
-        is_slow = self.semiring.is_log and Op.MAX not in circuit.ops
-        return 1e-6 + work * (_LOG_SLOWDOWN if is_slow else 1)
-
-    def _put(self, arrays: Any, *axes: str | None) -> Any:
-        return jax.device_put(arrays, NamedSharding(self._mesh, PartitionSpec(*axes)))
-
-    def _new_buffer(self) -> Array:
-        shape = self.bytecode.rows * self._mesh.size, self.lanes
-        with our_settings():
-            return self._put(np.zeros(shape, self.dtype), "cases")
-
-    def _executable_of(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Compile a function of the buffer, the code, and arguments shaped like these."""
-        # Donating the buffer spares the operating system from clearing new pages at every call.
-        jitted = jax.jit(function, donate_argnums=0)
-        lowered = jitted.lower(self._buffers[0], self._code, *arguments)
-        return lowered.compile(_CPU_OPTIONS if on_cpu() else None)
-
-    def run(self, inputs: Inputs, cases: Cases) -> tuple[Array, Array]:
+    def run(self, inputs: Inputs, cases: Cases) -> Answer:
         with (
             jax.enable_x64(True),
             jax.disable_jit(False),
@@ -129,103 +96,183 @@ class XlaRunner(Runner):
             jax.debug_infs(False),
             jax.transfer_guard("allow"),
         ):
-            try:
-                buffer = self._buffers.pop()
-            except IndexError:
-                buffer = self._new_buffer()
-            buffer, results, sums = self._execute(buffer, inputs, cases)
-            checks, outputs = self._split(np.asarray(results)[:, : len(cases.codes)])
-            if self.sums:
-                outputs = np.asarray(sums).sum(axis=0)
-        if len(self._buffers) < self.workers:
-            self._buffers.append(buffer)
-        return checks, outputs
+            columns, sums = self._execute(inputs, cases)
+        rows, checks = columns[:, : len(cases.codes)], len(self.program.checks)
+        outputs = sums.sum(axis=0) if self.sums else rows[checks + 1 :]
+        return Answer(Certificate.of(rows[:checks]), rows[checks] > 0, outputs)
 
-    def load(self, tables: Tables, wiring: Wiring) -> Inputs:
-        with our_settings():
-            return Inputs(*self._put(tuple(super().load(tables, wiring))))
+    def _results(self, indices: Any, buffer: Array, weights: Array | None) -> Results:
+        """Read a tile into one array, as each array that a call returns takes time of its own."""
+        (z, bound, scales), is_trusted, outputs = self.function.read(
+            indices, self._traced_semiring, buffer, weights
+        )
+        rows = [z[None], bound[None], scales, is_trusted[None], *[outputs] * (not self.sums)]
+        return Results(
+            jnp.concatenate(rows, dtype=self.dtype), outputs[None] if self.sums else None
+        )
+
+    def block_size(self, cases: int, entries_beside: int) -> int:
+        if not self.on_cpu:  # Equal blocks share one compilation.
+            return -(-cases // -(-cases // self.block))
+        return min(self.block, -(-cases // (self.workers * self.lanes)) * self.lanes)
+
+    def seconds(self, cases: int) -> float:
+        blocks = -(-cases // self.block)
+        if not self.on_cpu:
+            each = self._case_seconds / cost.GPU_SPEEDUP + cost.GPU_RETURNED * self._returned
+            return blocks * cost.GPU_TURN * self._turns + cases * each
+        calls = blocks * (cost.JITTED_CALL + cost.RETURNED * self.block * self._returned)
+        return (calls + -(-cases // self.lanes) * self._tile_seconds) / min(blocks, self.workers)
+
+    @property
+    def _turns(self) -> int:
+        is_packed = isinstance(self.lowered, Circuit)
+        return len(self.function.interpreter.bytecode if is_packed else self.program.steps)
+
+    @property
+    def _case_seconds(self) -> float:
+        if not isinstance(self.lowered, Circuit):
+            return self.lowered.seconds
+        return self._packed_seconds + self.lowered.dense_seconds
+
+    @property
+    def _packed_seconds(self) -> float:
+        return (
+            self.function.interpreter.bytecode.seconds if isinstance(self.lowered, Circuit) else 0
+        )
+
+    @cached_property
+    def _tile_seconds(self) -> float:
+        # Reading an instruction's indices takes as long as three more lanes.
+        work = self._case_seconds * self.lanes + 3 * self._packed_seconds
+        work += cost.INSTRUCTION * self._turns
+        is_slow = self.semiring.is_log and all(step.op != Op.MAX for step in self.program.inward)
+        return 1e-6 + work * (cost.JITTED_LOG_SLOWDOWN if is_slow else 1)
 
     def rest(self) -> None:
-        if self.bytecode.rows * self.lanes * self.dtype.itemsize > _KEPT_BYTES:
+        if self.function.interpreter.rows * self.lanes * self.dtype.itemsize > cost.KEPT_BYTES:
             self._buffers.clear()
 
-    def seconds(self, rows: int) -> float:
-        blocks, tiles = -(-rows // self.block), -(-rows // self.lanes)
-        calls = blocks * (_CALL_SECONDS + 1e-9 * self.block * self._ending.rows)
-        return (calls + tiles * self._tile_seconds) / min(blocks, self.workers)
+    def _inputs(self, tables: Tables, part: Slice) -> Inputs:
+        inputs: Inputs = self._put(super()._inputs(tables, part))
+        return inputs
+
+    @cached_property
+    def _indices(self) -> Any:
+        return self._put(self.function.indices)
+
+    def _put(self, arrays: Any) -> Any:
+        with our_settings():
+            return jax.device_put(arrays, NamedSharding(self._mesh, PartitionSpec()))
+
+    def _zeros(self, shape: tuple[int, int], *axes: str | None) -> Array:
+        with our_settings():
+            sharding = NamedSharding(self._mesh, PartitionSpec(*axes))
+            if self.on_cpu:  # This compiles nothing.
+                return jax.device_put(np.zeros(shape, self.dtype), sharding)
+            return jnp.zeros(shape, self.dtype, device=sharding)
+
+    def _take_buffer(self, lanes: int) -> Array:
+        with suppress(IndexError):
+            if (buffer := self._buffers.pop()).shape[1] == lanes:
+                return buffer
+            del buffer
+        return self._zeros((self.function.interpreter.rows * self._mesh.size, lanes), "cases")
+
+    def _keep_buffer(self, buffer: Array) -> None:
+        if len(self._buffers) < self.workers:
+            self._buffers.append(buffer)
+
+    def _call(self, key: object, function: Callable[..., Any], buffer: Array, *others: Any) -> Any:
+        """Call a function of the buffer, the indices and the others, compiled once for each key."""
+        if key not in self._compiled:
+            with self._lock, our_settings():
+                if key not in self._compiled:
+                    # Donating spares the operating system from clearing new pages at every call.
+                    lowered = jax.jit(function, donate_argnums=0).lower(
+                        buffer, self._indices, *others
+                    )
+                    options = _CPU_OPTIONS if self.on_cpu and device.is_tested_xla() else None
+                    self._compiled[key] = lowered.compile(options)
+        return self._compiled[key](buffer, self._indices, *others)
 
 
 class JitRunner(XlaRunner):
-    """One executable, which loops over as many tiles of a block as there are cases for."""
+    """One jitted call for each block.
 
-    def _devices(self) -> Sequence[Any]:
-        return list(jax.local_devices())
+    On a CPU it loops over as many tiles as there are cases for, so one compilation serves any
+    count. A GPU's block is one tile, of the next power of two, so that little padding is moved.
+    """
 
-    def _compile(self, tables: Tables, inputs: Inputs) -> None:
-        shape = tables.evidence_starts[-1], self.block
-        self._no_likelihoods = self._put(np.zeros(shape, self.dtype), None, "cases")
-        self._blank_codes = np.full((self.block, tables.graph.visible), -1, code_type(tables))
-        blank = self._padded(Cases(self._blank_codes, None, np.zeros(0) if self.sums else None))
-        self._executable = self._executable_of(self._block_function(), inputs, *blank)
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        devices = f"{self._mesh.size} x " * (self._mesh.size > 1)
+        return f"one jitted function on {devices}{self._mesh.devices[0].device_kind}"
 
-    def _block_function(self) -> Any:
-        semiring = self._traced_semiring
-        lanes, bytecode, ending = self.lanes, self.bytecode, self._ending
+    def _execute(self, inputs: Inputs, cases: Cases) -> Results:
+        lanes, arguments = self.arguments(cases)
+        function = self._on_each_device if self._mesh.size > 1 else self.run_block
+        buffer, (columns, sums) = self._call(
+            lanes, function, self._take_buffer(lanes), inputs, *arguments
+        )
+        results = Results(np.asarray(columns), np.asarray(sums) if self.sums else None)
+        self._keep_buffer(buffer)
+        return results
 
-        def run_block(
-            buffer: Array, arrays: Any, inputs: Inputs, cases: Cases, job: Array
-        ) -> tuple[Array, Array, Array]:
-            (code, for_ending), (tiles, has_likelihoods) = arrays, job
+    def arguments(self, cases: Cases) -> tuple[int, tuple[Cases, Array]]:
+        """The lanes of a tile, and the padded block with how much of it to read."""
+        (codes, likelihoods, weights), devices = cases, self._mesh.size
+        count = len(codes)
+        lanes = self.lanes if self.on_cpu else power_of_two(2 * -(-count // devices) - 1)
+        capacity = self.block if self.on_cpu else lanes * devices
+        whole = np.full((capacity, codes.shape[1]), -1, code_type(self.executable.problem.tables))
+        whole[:count] = codes
+        job = np.array([min(count, capacity // devices), likelihoods is not None], np.int32)
+        if likelihoods is None:
+            if (likelihoods := self._no_likelihoods) is None or likelihoods.shape[1] != capacity:
+                shape = self.executable.problem.tables.evidence_starts[-1], capacity
+                likelihoods = self._no_likelihoods = self._zeros(shape, None, "cases")
+        else:
+            likelihoods = widened(likelihoods, capacity)
+        padded = Cases(whole, likelihoods, widened(weights, capacity) if self.sums else None)
+        return lanes, (padded, job)
 
-            def tile(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-                buffer, results, sums = state
-                start = index * lanes
-                evidence = partial(inputs.cases, semiring, window(cases.codes, start, lanes))
-                given = lax.cond(
-                    has_likelihoods,
-                    lambda: evidence(window(cases.likelihoods, start, lanes, axis=1)),
-                    lambda: evidence(None),
-                )
-                buffer = run_tile(bytecode, code, semiring, buffer, inputs.shared, given)
-                weights = window(cases.weights, start, lanes) if self.sums else None
-                rows, more = ending.finish(semiring, for_ending, buffer, weights)
-                return (
-                    buffer,
-                    store(results, rows, start, axis=1),
-                    sums + more if self.sums else None,
-                )
+    _no_likelihoods: Array = None
 
-            results = jnp.zeros((ending.rows, self._per_device), self.dtype)
-            sums = jnp.zeros((1, ending.sums)) if self.sums else None
-            buffer, results, sums = lax.fori_loop(
-                jnp.int32(0), tiles, tile, (buffer, results, sums)
+    def run_block(
+        self, buffer: Array, indices: Any, inputs: Inputs, cases: Cases, job: Array
+    ) -> tuple[Array, Results]:
+        """What is jitted."""
+        semiring, (count, has_likelihoods) = self._traced_semiring, job
+
+        def each(buffer: Array, tile: Tile) -> tuple[Array, Results]:
+            evidence = partial(inputs.evidence, semiring, tile.of(cases.codes, 0).T)
+            given = lax.cond(
+                has_likelihoods,
+                lambda: evidence(tile.of(cases.likelihoods)),
+                lambda: evidence(None),
             )
-            return buffer, results, sums
+            buffer = self.function.run(indices, semiring, buffer, inputs.shared, given)
+            weights = tile.of(cases.weights) if self.sums else None
+            return buffer, self._results(indices, buffer, weights)
 
+        return over_tiles(each, buffer, len(cases.codes), count)
+
+    def _on_each_device(self, *arguments: Any) -> Any:
         whole, rows, columns = PartitionSpec(), PartitionSpec("cases"), PartitionSpec(None, "cases")
-        sharded = jax.shard_map(
-            run_block,
+        return jax.shard_map(
+            self.run_block,
             mesh=self._mesh,
             in_specs=(rows, whole, whole, Cases(rows, columns, rows), whole),
-            out_specs=(rows, columns, rows),
+            out_specs=(rows, Results(columns, rows)),
             check_vma=False,
-        )
-        return sharded if self._mesh.size > 1 else run_block
+        )(*arguments)
 
-    def _padded(self, cases: Cases) -> tuple[Cases, Array]:
-        """A whole block, and how much of it to read."""
-        codes, likelihoods, weights = cases
-        count, block = len(codes), self.block
-        whole = self._blank_codes.copy()
-        whole[:count] = codes
-        tiles = -(-min(count, self._per_device) // self.lanes)
-        job = np.array([tiles, likelihoods is not None], np.int32)
-        likelihoods = self._no_likelihoods if likelihoods is None else widened(likelihoods, block)
-        return Cases(whole, likelihoods, widened(weights, block) if self.sums else None), job
 
-    def _execute(self, buffer: Array, inputs: Inputs, cases: Cases) -> tuple[Array, Array, Array]:
-        buffer, results, sums = self._executable(buffer, self._code, inputs, *self._padded(cases))
-        return buffer, results, sums
+def _sums(executable: Executable) -> bool:
+    # A slice's weight in a case is known only after the last slice.
+    query = executable.query
+    return query.kind == "beliefs" and bool(query.tables) and not executable.sliced
 
 
 def widened(values: Array, width: int) -> Array:

@@ -1,135 +1,138 @@
-"""A traceback that JAX can trace: loops over flat tables, the same size for any plan."""
+"""The walk back as one traced loop, of the same size for any plan.
 
-from collections.abc import Callable, Iterable, Sequence
+Choices with about as many options are padded to one shape, and stacked. The states are rows of one
+array, in the order that they are picked, after a first row of zeros for variables with one state.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tensorjt.execute.xla.compensated import COMPENSATED
-from tensorjt.execute.xla.interpreter import as_one_kernel, store, take, window
-from tensorjt.lowering.semirings import Array, Log
-from tensorjt.lowering.terms import strides
-from tensorjt.lowering.traceback import TIE, Choice
-from tensorjt.plan.program import Op
+from tensorjt.execute.traceback import Choice, best_option, drawn_option, weigh
+from tensorjt.execute.xla.fusion import as_one_kernel
+from tensorjt.execute.xla.indexing import at, store, take
+from tensorjt.lowering.semirings import Array, Semiring
+from tensorjt.plan.cost import CPU_OPTIONS_SPREAD, GPU_OPTIONS_SPREAD
 
 
-class _Lists(NamedTuple):
-    """A list of records for each choice, end to end."""
+class _Stack(NamedTuple):
+    """Choices on the first axis."""
 
-    bounds: Array
-    records: Array
+    given: Array
+    """The rows of the states that move the operands, ..."""
+    strides: Array
+    """... and how far, on axes (choices, operands, given)."""
+    offsets: Array
+    """On axes (choices, operands, options). Padding repeats the first option, with no weight."""
+    counts: Array
+    """The options that are not padding."""
+    picks: Array
+    """On axes (choices, variables, options): the states that each option stands for."""
 
     @classmethod
-    def of(cls, lists: Iterable[Array], fields: int) -> "_Lists":
-        arrays = [np.reshape(each, (-1, fields)) for each in lists]
-        records = np.concatenate(
-            [*arrays, np.zeros((1, fields), int)], dtype=np.int32, casting="unsafe"
-        )
-        return cls(np.cumsum([0, *map(len, arrays)], dtype=np.int32), records)
-
-    def fold(self, choice: Array, step: Callable[..., Array], state: Array) -> Array:
-        """Apply `step(state, position in the list, *fields)` for each of a choice's records."""
-        start, stop = window(self.bounds, choice, 2)
-
-        def turn(at: Array, state: Array) -> Array:
-            return step(state, at - start, *window(self.records, at, 1)[0])
-
-        return lax.fori_loop(start, stop, turn, state)
+    def of(cls, choices: Sequence[Choice], row_of: Array) -> "_Stack":
+        count, options = len(choices), max(choice.options for choice in choices)
+        given = np.zeros((count, max(1, *(len(choice.given) for choice in choices))), np.int32)
+        strides = np.zeros((count, 2, given.shape[1]), np.int32)
+        offsets = np.zeros((count, 2, options), np.int32)
+        picks = np.zeros((count, max(len(choice.dims) for choice in choices), options), np.int32)
+        for index, choice in enumerate(choices):
+            given[index, : len(choice.given)] = row_of[list(choice.given)]
+            for side, (first, steps) in enumerate(choice.operands):
+                strides[index, side, : len(choice.given)] = [steps.get(v, 0) for v in choice.given]
+                offsets[index, side] = first[0]
+                offsets[index, side, : len(first)] = first
+            states = np.unravel_index(np.arange(choice.options), choice.dims)
+            picks[index, : len(states), : choice.options] = states
+        return cls(given, strides, offsets, np.array([c.options for c in choices], np.int32), picks)
 
 
 class Script(NamedTuple):
     """The choices as arrays."""
 
-    given: _Lists
-    """A variable, and how far it moves each operand."""
-    options: _Lists
-    """An offset into each operand."""
-    picked: _Lists
-    """A variable, its stride among the options, and its cardinality."""
+    turns: Array
+    """For each choice its stack, its place in that, and the row of its first variable."""
+    stacks: list[_Stack]
+    row_of: Array
+    """The row of each variable."""
 
     @classmethod
-    def of(cls, choices: Sequence[Choice]) -> "Script":
-        """Flatten the choices."""
-        given = (
-            [[v, *(o.strides.get(v, 0) for o in c.operands)] for v in c.given] for c in choices
-        )
-        options = (np.stack([operand.offsets for operand in c.operands], axis=1) for c in choices)
-        picked = (
-            [[c.variables[axis], step, c.dims[axis]] for axis, step in _strides(c)] for c in choices
-        )
-        return cls(_Lists.of(given, 3), _Lists.of(options, 2), _Lists.of(picked, 3))
-
-
-def _strides(choice: Choice) -> Iterable[tuple[int, int]]:
-    return strides(tuple(range(len(choice.dims))), choice.dims).items()
+    def of(cls, choices: Sequence[Choice], variables: int, on_cpu: bool) -> "Script":
+        """A GPU waits for the host at a branch, so it gets more padding and mostly one stack."""
+        order = [variable for choice in choices for variable in choice.variables]
+        row_of = np.zeros(variables, np.int32)
+        row_of[order] = 1 + np.arange(len(order))
+        spread = CPU_OPTIONS_SPREAD if on_cpu else GPU_OPTIONS_SPREAD
+        sizes = [math.ceil(math.log(choice.options, spread) - 1e-9) for choice in choices]
+        members: dict[int, list[Choice]] = {size: [] for size in sizes}
+        numbers, turns = list(members), []
+        firsts = accumulate((len(choice.variables) for choice in choices), initial=1)
+        for choice, size, first in zip(choices, sizes, firsts, strict=False):
+            turns.append((numbers.index(size), len(members[size]), first))
+            members[size].append(choice)
+        stacks = [_Stack.of(each, row_of) for each in members.values()]
+        return cls(np.array(turns, np.int32), stacks, row_of)
 
 
 def trace_back(
-    script: Script, logs: Array, row_of: Array, variables: int, uniforms: Array | None = None
+    script: Script,
+    on_cpu: bool,
+    semiring: Semiring,
+    buffer: Array,
+    rows: Array,
+    uniforms: Array | None,
 ) -> Array:
     """States on axes (variables, cases): the best or, with a row of uniforms a choice, a draw.
 
-    `row_of` gives the row of `logs`, plain or compensated, for each entry of the program's outputs.
+    `rows` has the buffer's row for each entry of the program's outputs.
     """
-    states = jnp.zeros((variables, logs.shape[1]), np.int32)
-    if len(script.given.bounds) == 1:
-        return states
-    return as_one_kernel(_walk, states, script, logs, row_of, uniforms)
+    spare = max((stack.picks.shape[1] for stack in script.stacks), default=0)
+    states = jnp.zeros((1 + len(script.row_of) + spare, buffer.shape[1]), np.int32)
+    if script.stacks:
+        arrays = script.turns, script.stacks, buffer, rows, uniforms
+        states = as_one_kernel(on_cpu, partial(_walk, semiring, spare), states, *arrays)
+    return take(states, script.row_of)
 
 
 def _walk(
-    zero: Array, states: Array, script: Script, logs: Array, row_of: Array, uniforms: Array | None
+    semiring: Semiring,
+    most_picked: int,
+    zero: Array,
+    states: Array,
+    turns: Array,
+    stacks: list[_Stack],
+    buffer: Array,
+    rows: Array,
+    uniforms: Array | None,
 ) -> Array:
-    lanes, semiring = logs.shape[1], COMPENSATED if jnp.iscomplexobj(logs) else Log(jnp)
-    zeros, nothing = jnp.zeros(lanes, np.int32), jnp.full(lanes, -np.inf, logs.real.dtype)
+    def entries(positions: Array) -> Array:
+        return take(buffer, (take(rows, positions), jnp.arange(buffer.shape[1], dtype=rows.dtype)))
 
-    def choose(choice: Array, states: Array) -> Array:
-        def move(moves: Array, _: Array, variable: Array, *steps: Array) -> Array:
-            state = window(states, variable, 1)[0]
-            return tuple(total + step * state for total, step in zip(moves, steps, strict=True))
+    def choose(stack: _Stack, states: Array, index: Array, place: Array) -> Array:
+        given, strides, offsets, count, picks = (at(array, place) for array in stack)
+        known = [at(states, row) for row in given]
+        moves = (sum(step * own for step, own in zip(side, known, strict=True)) for side in strides)
+        positions = [first[:, None] + move for first, move in zip(offsets, moves, strict=True)]
+        is_option = jnp.arange(offsets.shape[1])[:, None] < count
+        weights = jnp.where(is_option, weigh(semiring, entries, positions), -np.inf)
+        option = (
+            best_option(jnp, weights)
+            if uniforms is None
+            else drawn_option(jnp, weights, at(uniforms, index))
+        )
+        return jnp.pad(take(picks, (slice(None), option)), ((0, most_picked - len(picks)), (0, 0)))
 
-        moves = script.given.fold(choice, move, (zeros, zeros))
+    branches = [partial(choose, stack) for stack in stacks]
 
-        def product(offsets: Sequence[Array]) -> Array:
-            rows = (take(row_of, at + by) for at, by in zip(offsets, moves, strict=True))
-            first, second = (take(logs.ravel(), row * lanes + jnp.arange(lanes)) for row in rows)
-            return semiring.pair(Op.SUM, first, second)
+    def turn(index: Array, states: Array) -> Array:
+        stack, place, first = at(turns, index)
+        # Rows past this choice's own get zeros, and later their own states.
+        return store(states, lax.switch(stack, branches, states, index, place), first)
 
-        def most_units(most: Array, _: Array, *offsets: Array) -> Array:
-            return jnp.maximum(most, COMPENSATED.units(product(offsets)))
-
-        def weight(offsets: Sequence[Array]) -> Array:
-            own = product(offsets)
-            return COMPENSATED.relative(own, units) if semiring is COMPENSATED else own
-
-        if semiring is COMPENSATED:
-            units = COMPENSATED.finite(script.options.fold(choice, most_units, nothing))
-
-        def keep_best(best: Array, option: Array, *offsets: Array) -> Array:
-            is_better = (own := weight(offsets)) > best[0] + TIE
-            return jnp.where(is_better, own, best[0]), jnp.where(is_better, option, best[1])
-
-        def add(total: Array, _: Array, *offsets: Array) -> Array:
-            return Log(jnp).fold(Op.SUM, [total, weight(offsets)])
-
-        if uniforms is None:
-            _, option = script.options.fold(choice, keep_best, (nothing, zeros))
-        else:
-            total = script.options.fold(choice, add, nothing)
-
-            def spend(state: Array, option: Array, *offsets: Array) -> Array:
-                left, own = state[0], weight(offsets)
-                is_reached = (left >= 0) & (own > -np.inf)
-                return left - jnp.exp(own - total), jnp.where(is_reached, option, state[1])
-
-            drawn = window(uniforms, choice, 1)[0].astype(nothing.dtype)
-            _, option = script.options.fold(choice, spend, (drawn, zeros))
-
-        def pick(states: Array, _: Array, variable: Array, step: Array, card: Array) -> Array:
-            return store(states, lax.rem(lax.div(option, step), card)[None], variable)
-
-        return script.picked.fold(choice, pick, states)
-
-    return lax.fori_loop(zero, np.int32(len(script.given.bounds) - 1), choose, states)
+    return lax.fori_loop(zero, np.int32(len(turns)), turn, states)

@@ -20,7 +20,7 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tensorjt.execute.xla.interpreter import our_settings
+from tensorjt.execute.xla.device import our_settings
 from tensorjt.lowering.semirings import Array
 from tensorjt.queries.jax import derivatives, sharding
 from tensorjt.queries.jax.derivatives import CASES, Filled, Slot

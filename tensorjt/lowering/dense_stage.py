@@ -6,29 +6,29 @@ from tensorjt.lowering.supports import Supports
 from tensorjt.plan.cost import (
     BORDER,
     CACHED_TERMS,
-    CROWN_SLOWDOWN,
-    CROWN_STEP,
     NARROWING,
+    STAGE_SLOWDOWN,
+    STAGE_STEP,
     UNCACHED_SLOWDOWN,
     packed_seconds,
 )
 from tensorjt.plan.program import Form, Program, Step
 
 
-def crown_seconds(form: Form, narrows: bool) -> float:
-    """What a step of the crown takes for one case."""
+def step_seconds(form: Form, narrows: bool) -> float:
+    """What a step of the dense stage takes for one case."""
     share = NARROWING ** (len(form.dims) - 1) if narrows else 1
-    return CROWN_STEP + CROWN_SLOWDOWN * form.seconds * share
+    return STAGE_STEP + STAGE_SLOWDOWN * form.seconds * share
 
 
-def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: bool) -> list[Step]:
+def dense_stage(program: Program, supports: Supports, max_terms: int, narrows: bool) -> list[Step]:
     """The best set of steps around the root, with all steps that lie between two of them.
 
     Whatever is left runs wholly before or wholly after these, so a program has three stages at
     most. Plans put the root beside the largest step.
     """
     largest = max((step.form.size for step in program.steps), default=0)
-    if program.multiply_adds <= max_terms and packed_seconds(largest, largest) < CROWN_STEP:
+    if program.multiply_adds <= max_terms and packed_seconds(largest, largest) < STAGE_STEP:
         return []
     terms, packed = {}, {}
     for _, out, _, _, form in program.steps:
@@ -42,9 +42,9 @@ def crown_steps(program: Program, supports: Supports, max_terms: int, narrows: b
     price = 1.0
     while True:
         gains = {
-            s.out: price * packed[s.out] - crown_seconds(s.form, narrows) for s in program.steps
+            s.out: price * packed[s.out] - step_seconds(s.form, narrows) for s in program.steps
         }
-        # A traceback reads every operand, and those of the crown must cross its border.
+        # A traceback reads every operand, and those of the dense stage must cross its border.
         for slot in gains.keys() & program.results:
             gains[slot] -= BORDER * program.sizes[slot]
         steps = _between(program, _most_gainful(program, gains))

@@ -1,0 +1,35 @@
+"""Having XLA compile a whole loop for a CPU as one native function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from tensorjt.execute.xla.device import is_tested_xla
+from tensorjt.lowering.semirings import Array
+
+
+def as_one_kernel(on_cpu: bool, loop: Callable[..., Array], state: Array, *arrays: Any) -> Array:
+    """Run `loop(zero, state, *arrays)`, of entrywise steps and gathers.
+
+    The attributes are those that XLA gives small loops on a CPU. Without them, each turn is several
+    calls from its runtime, and each call may be split among threads at a great loss. They are not
+    documented, so only the releases that we have tested get them.
+
+    XLA aborts the process if such a function has an argument that it does not use. So `loop` must
+    count from `zero`, which is computed from every argument in a way that XLA cannot see through.
+    """
+    if not (on_cpu and is_tested_xla()):
+        return loop(np.int32(0), state, *arrays)
+
+    def anchored(zero: Array, *arguments: Any) -> Array:
+        probes = [
+            (leaf.ravel()[0].real > 0).astype(np.int32) for leaf in jax.tree.leaves(arguments)
+        ]
+        return loop(zero * sum(probes), *arguments)
+
+    result = jax.jit(anchored)(*lax.optimization_barrier((np.int32(0), state, *arrays)))
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
