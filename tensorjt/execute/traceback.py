@@ -91,17 +91,30 @@ def weigh(
     return semiring.comparable(semiring.pair(Op.SUM, left, right))
 
 
-def best_option(xp: Any, weights: Array) -> Array:
-    """The first option that ties with the heaviest."""
-    options = np.arange(len(weights), dtype=np.int32)[:, None]
-    return xp.where(weights >= weights.max(axis=0) - TIE, options, options[-1]).min(axis=0)
+class Picker:
+    """Picks an option for each walker, from weights on axes (options, walkers)."""
 
+    def __init__(self, xp: Any) -> None:
+        self.xp = xp
 
-def drawn_option(xp: Any, weights: Array, uniforms: Array) -> Array:
-    """An option in proportion to the weights."""
-    shares = xp.exp(weights - weights.max(axis=0))
-    sums = xp.stack(list(accumulate(shares))) if len(shares) <= FEW_OPTIONS else shares.cumsum(0)
-    return (sums[:-1] <= uniforms * sums[-1]).sum(axis=0, dtype=np.int32)
+    def best(self, weights: Array) -> Array:
+        """The first that ties with the heaviest."""
+        xp, options = self.xp, np.arange(len(weights), dtype=np.int32)[:, None]
+        is_best = weights >= self._fold(xp.maximum, weights) - TIE
+        return self._fold(xp.minimum, xp.where(is_best, options, options[-1]))
+
+    def drawn(self, weights: Array, uniforms: Array) -> Array:
+        """One in proportion to the weights."""
+        xp = self.xp
+        sums = self._running_sums(xp.exp(weights - self._fold(xp.maximum, weights)))
+        return self._fold(xp.add, (sums <= uniforms * sums[-1]).astype(np.int32)).astype(np.int32)
+
+    def _fold(self, op: Any, rows: Array) -> Array:
+        return op.reduce(rows, 0)
+
+    def _running_sums(self, rows: Array) -> Array:
+        # NumPy's own goes down one column at a time.
+        return self.xp.stack(list(accumulate(rows))) if len(rows) <= FEW_OPTIONS else rows.cumsum(0)
 
 
 class Walk:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.execute.runner import code_type
-from tensorjt.execute.traceback import MAX_WEIGHTS, TIE, Choice, Walk, best_option
+from tensorjt.execute.traceback import MAX_WEIGHTS, TIE, Choice, Picker, Walk
 from tensorjt.graph import Scope
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
@@ -69,7 +69,7 @@ def most_probable(
                     lost = _beam(walk, choices, k)
                 else:
                     for choice in choices:
-                        walk.pick(choice, best_option(np, walk.weights(choice)))
+                        walk.pick(choice, Picker(np).best(walk.weights(choice)))
                 scores[:, piece] = outcome.log_z[piece] - lost
                 for position, variable in enumerate(variables):
                     own = walk.codes(outcome.part.problem, variable)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorjt.cases import Batch
 from tensorjt.execute.runner import code_type
-from tensorjt.execute.traceback import FEW_OPTIONS, MAX_WEIGHTS, Choice, Walk, drawn_option
+from tensorjt.execute.traceback import FEW_OPTIONS, MAX_WEIGHTS, Choice, Picker, Walk
 from tensorjt.model.tables import Floats
 from tensorjt.plan.query import Query
 from tensorjt.plan.tables import Ints, Tables
@@ -74,7 +74,7 @@ def _draw(walk: Walk, choice: Choice, uniforms: Floats, shares_cases: bool) -> I
     """An option for each walker, in proportion to the weights."""
     size = max(MAX_WEIGHTS // choice.options, 1)
     if choice.options <= FEW_OPTIONS and len(uniforms) <= size:
-        return np.asarray(drawn_option(np, walk.weights(choice), uniforms))
+        return np.asarray(Picker(np).drawn(walk.weights(choice), uniforms))
     leaders = followed = np.arange(len(uniforms))
     if shares_cases:
         # Walkers in the same situation share one distribution.

@@ -8,17 +8,27 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tensorjt.execute.traceback import Choice, best_option, drawn_option, weigh
+from tensorjt.execute.traceback import Choice, Picker, weigh
 from tensorjt.execute.xla.fusion import as_one_kernel
 from tensorjt.execute.xla.indexing import at, store, take
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.cost import CPU_OPTIONS_SPREAD, GPU_OPTIONS_SPREAD
+
+
+class _LoopingPicker(Picker):
+    """A function that XLA compiles as one kernel may hold loops, but no reduction."""
+
+    def _fold(self, op: Any, rows: Array) -> Array:
+        return lax.fori_loop(1, len(rows), lambda k, total: op(total, at(rows, k)), rows[0])
+
+    def _running_sums(self, rows: Array) -> Array:
+        return lax.scan(lambda total, row: (total + row,) * 2, jnp.zeros_like(rows[0]), rows)[1]
 
 
 class _Stack(NamedTuple):
@@ -96,12 +106,15 @@ def trace_back(
     states = jnp.zeros((1 + len(script.row_of) + spare, buffer.shape[1]), np.int32)
     if script.stacks:
         arrays = script.turns, script.stacks, buffer, rows, uniforms
-        states = as_one_kernel(on_cpu, partial(_walk, semiring, spare), states, *arrays)
+        is_fused = on_cpu and not jnp.iscomplexobj(buffer)  # Compensated weights need a reduction.
+        picker = (_LoopingPicker if is_fused else Picker)(jnp)
+        states = as_one_kernel(is_fused, partial(_walk, semiring, picker, spare), states, *arrays)
     return take(states, script.row_of)
 
 
 def _walk(
     semiring: Semiring,
+    picker: Picker,
     most_picked: int,
     zero: Array,
     states: Array,
@@ -122,9 +135,7 @@ def _walk(
         is_option = jnp.arange(offsets.shape[1])[:, None] < count
         weights = jnp.where(is_option, weigh(semiring, entries, positions), -np.inf)
         option = (
-            best_option(jnp, weights)
-            if uniforms is None
-            else drawn_option(jnp, weights, at(uniforms, index))
+            picker.best(weights) if uniforms is None else picker.drawn(weights, at(uniforms, index))
         )
         return jnp.pad(take(picks, (slice(None), option)), ((0, most_picked - len(picks)), (0, 0)))
 
