@@ -247,9 +247,3 @@ def _codes(problem: Problem, states: Array) -> Array:
     return take(
         np.concatenate(remaining, dtype=np.int32), starts[:, None] + states[: graph.visible]
     )
-
-
-def state_owners(cards: list[int]) -> tuple[Ints, Ints]:
-    """For each state of each variable in turn, its variable and its position in it."""
-    variables = np.repeat(np.arange(len(cards)), cards)
-    return variables, np.arange(len(variables)) - np.searchsorted(variables, variables)
