@@ -25,6 +25,9 @@ _WORTHWHILE = 0.75
 """The most that a rewritten table may keep of its entries."""
 _DENSE = 0.5
 """A table with more zeros than this gains more from skipping them, which helpers would hide."""
+_LARGE = 30
+"""A large clique has more than one in this many of a tree's entries. Smaller ones come and go with
+the search's luck, and needless helpers make the next search harder."""
 _SIZES = range(8, 2**22)
 
 
@@ -34,7 +37,7 @@ def without_repeats(problem: Problem, plan: Plan) -> Problem:
     Only the tables that join variables in the large cliques of `plan` are worth it.
     """
     total = plan.total_size
-    large = [set(clique) for clique in plan.tree.cliques if plan.size(clique) * 100 > total]
+    large = [set(clique) for clique in plan.tree.cliques if plan.size(clique) * _LARGE > total]
     logs, cards = problem.tables.logs, list(problem.cards)
     leaves: list[Leaf] = []
     equal: list[Ints] = []
