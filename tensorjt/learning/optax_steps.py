@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from tensorjt.errors import OptionError, TooLargeError
+from tensorjt.execute.xla.device import default_devices
 from tensorjt.learning.history import History
 from tensorjt.learning.host_steps import HostSteps
 from tensorjt.learning.likelihood import CaseSums
@@ -75,7 +76,7 @@ class OptaxMethod:
 
 def is_worth_tracing(core: Core) -> bool:
     """On a CPU a traced step saves only a host call's overhead, and takes seconds to compile."""
-    return core.options.backend != "numpy" and jax.default_backend() == "gpu"
+    return core.options.backend != "numpy" and default_devices()[0].platform == "gpu"
 
 
 def _with_fixed_types(optimizer: Any) -> Any:

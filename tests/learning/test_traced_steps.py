@@ -1,5 +1,7 @@
 """The step that a GPU takes, run here on the CPU beside the one that host calls take."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import optax
@@ -63,8 +65,9 @@ def test_a_line_search_makes_no_host_call_and_no_callback(on_device, monkeypatch
     assert_same(fit, expected)
     arguments = steps.state, 1.0, *steps.cases
     assert all(isinstance(x, jax.Array) for x in jax.tree.leaves((steps.state, steps.cases)))
-    with our_settings():
-        program = steps.step.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    with our_settings("cuda"):
+        traced = jax.jit(lambda *given: steps._step(*given)).trace(*arguments)
+        program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in program
     assert not any(word in program for word in ("callback", "outfeed", "stablehlo.send"))
 
@@ -98,5 +101,7 @@ def test_what_cannot_be_traced_takes_host_calls(on_device, monkeypatch, reason):
     [("cpu", "auto", False), ("gpu", "auto", True), ("gpu", "numpy", False)],
 )
 def test_the_step_is_traced_for_a_gpu(monkeypatch, platform, backend, expected):
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    monkeypatch.setattr(
+        optax_steps, "default_devices", lambda: [SimpleNamespace(platform=platform)]
+    )
     assert optax_steps.is_worth_tracing(tjt.compile(pair(), backend=backend).core) == expected
