@@ -15,35 +15,13 @@ import tensorjt as tjt
 from tensorjt.queries.jax import primitives
 from tests import networks
 from tests.oracle import Oracle, random_network
+from tests.traced import assert_trees_close, enumerated, quick_compilation, random_codes
 
 
 @pytest.fixture(autouse=True)
 def strict_float64():
-    with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
+    with jax.enable_x64(True), jax.numpy_rank_promotion("raise"), quick_compilation():
         yield
-
-
-def enumerated(net, params, codes):
-    """ln Z of one case, from the weight of every assignment that agrees with it."""
-    names = list(net.variables)
-    states = np.indices([len(s) for s in net.variables.values()]).reshape(len(names), -1)
-    states = states[:, ((codes == states.T) | (codes < 0)).all(axis=1)]
-    scores = jnp.zeros(states.shape[1])
-    for factor in net.factors:
-        index = tuple(states[names.index(name)] for name in factor.variables)
-        scores += jnp.asarray(params[factor.name])[index]
-    return jax.nn.logsumexp(scores)
-
-
-def random_codes(net, rng, rows):
-    cards = np.array([len(states) for states in net.variables.values()])
-    return np.where(
-        rng.random((rows, len(cards))) < 0.3, rng.integers(cards, size=(rows, len(cards))), -1
-    )
-
-
-def assert_trees_close(actual, expected, atol=1e-9):
-    assert_allclose(ravel_pytree(actual)[0], ravel_pytree(expected)[0], atol=atol)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -84,7 +62,7 @@ def test_hessians_match_enumeration(outer, inner, scale):
         return first + second - 2 * free
 
     with jax.numpy_rank_promotion("allow"):
-        expected = jax.hessian(plain)(point)
+        expected = jax.jit(jax.hessian(plain))(point)
     assert_allclose(jax.jit(outer(inner(ours)))(point), expected, atol=1e-9)
 
 
@@ -127,6 +105,7 @@ def test_a_large_batch_has_the_expected_counts_for_its_gradient():
     gradient = jax.jit(jax.grad(lambda params: jt.jax.log_partition(params, codes).sum()))
     counts, log_z = jt.expected_counts(tjt.Codes(codes))
     assert log_z.min() == -np.inf
+    assert "kept=()" in str(gradient.trace(jt.params).jaxpr)
     assert_trees_close(gradient(jt.params), counts)
 
 
@@ -138,11 +117,10 @@ def test_marginals_have_second_derivatives_that_match_finite_differences():
         params = {**jt.params, "A": jt.params["A"] + t * jnp.array([0.3, 0.0])}
         return jt.jax.marginals(params, log_potentials=scores)["A"][1]
 
-    low, middle, high = jax.vmap(posterior)(0.5 + 1e-3 * jnp.arange(-1, 2)).tolist()
-    assert jax.grad(posterior)(0.5) == pytest.approx((high - low) / 2e-3, abs=1e-7)
-    assert jax.grad(jax.grad(posterior))(0.5) == pytest.approx(
-        (high - 2 * middle + low) / 1e-6, abs=1e-7
-    )
+    low, middle, high = jax.jit(jax.vmap(posterior))(0.5 + 1e-3 * np.arange(-1, 2)).tolist()
+    first, second = jax.jit(jax.value_and_grad(jax.grad(posterior)))(0.5)
+    assert first == pytest.approx((high - low) / 2e-3, abs=1e-7)
+    assert second == pytest.approx((high - 2 * middle + low) / 1e-6, abs=1e-7)
 
 
 def test_second_derivatives_survive_a_tiny_z():

@@ -40,7 +40,7 @@ def posterior_by_weights(
     owners = function.owners(function.weighted)
     is_small = _is_small(fixed, owners, order + (Part.WEIGHTS in wanted))
     divisors = jnp.where(is_small, 1, weights)
-    logs = jnp.log(jnp.where(is_small, fixed, divisors))
+    logs = jnp.where(is_small, jnp.log(fixed), jnp.log(divisors))
     asked = tuple(sorted({*wanted, *moved}))
 
     def run(logs: Array) -> tuple[Posterior, Array]:
