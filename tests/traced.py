@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 
 
 @contextmanager
-def quick_compilation():
+def quick_compilation(is_on=True):
     """Halves the time of a test that is about the rules of differentiation, not the arithmetic."""
-    jax.config.update("jax_disable_most_optimizations", True)
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", is_on)
     try:
         yield
     finally:
-        jax.config.update("jax_disable_most_optimizations", False)
+        jax.config.update("jax_disable_most_optimizations", before)
 
 
 def assignments(net):

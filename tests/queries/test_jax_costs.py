@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorjt as tjt
+from tensorjt.queries.jax import primitives
 from tensorjt.queries.jax.packing import pack, unpack
 from tests import networks
 from tests.traced import assert_trees_close, quick_compilation, random_codes
@@ -59,7 +60,7 @@ def test_many_pieces_are_cut_out_by_gathers_which_share_their_kernels(cases):
 
 
 def gradient_with_scores(loss):
-    return lambda params, scores: jax.grad(loss, (0, 1))(params, scores)
+    return jax.grad(loss, (0, 1))
 
 
 def forward_slope(loss):
@@ -97,9 +98,12 @@ def test_derivatives_by_the_tables_keep_to_max_memory(transformed):
     assert_trees_close(compiled(jt.params, scores), jax.jit(transformed(plain))(jt.params, scores))
 
 
-def test_a_program_for_a_gpu_is_exported_with_no_callback():
-    jt = tjt.compile(networks.sprinkler())
+def test_each_platform_of_an_export_gets_its_own_layout_and_no_callback(monkeypatch):
+    jt, asked, original = tjt.compile(networks.sprinkler()), [], primitives.our_settings
+    monkeypatch.setattr(primitives, "our_settings", lambda on: asked.append(on) or original(on))
     gradient = jax.jit(jax.grad(lambda params, codes: jt.jax.log_evidence(params, codes).sum()))
-    exported = jax.export.export(gradient, platforms=["cuda"])(jt.params, np.zeros((9, 4), int))
-    assert "while" in exported.mlir_module()
-    assert "custom_call" not in exported.mlir_module()
+    for platforms in (["cuda"], ["cpu", "cuda"]):
+        asked.clear()
+        exported = jax.export.export(gradient, platforms=platforms)(jt.params, np.eye(4, dtype=int))
+        assert set(asked) == set(platforms)
+        assert "callback" not in exported.mlir_module()

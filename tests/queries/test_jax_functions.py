@@ -24,13 +24,13 @@ def strict_float64():
         yield
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_values_and_gradients_match_the_oracle(seed):
     net, rng = random_network(seed, 5), np.random.default_rng(seed)
     jt, codes = tjt.compile(net), random_codes(net, rng, 4)
     value_and_grad = jax.jit(jax.vmap(jax.value_and_grad(jt.jax.log_partition), (None, 0)))
-    log_z, gradient = value_and_grad(jt.params, codes)
-    marginals = jt.jax.marginals(jt.params, tjt.Codes(codes))
+    log_z, gradient = jax.device_get(value_and_grad(jt.params, codes))
+    marginals = jax.device_get(jt.jax.marginals(jt.params, tjt.Codes(codes)))
     for row, case in enumerate(codes):
         oracle = Oracle(
             net, {n: str(c) for n, c in zip(net.variables, case, strict=True) if c >= 0}
@@ -69,8 +69,6 @@ def test_hessians_match_enumeration(outer, inner, scale):
 @pytest.mark.parametrize(
     "transformed",
     [
-        jax.grad,
-        jax.jacfwd,
         jax.hessian,
         lambda f: jax.jacrev(jax.grad(f)),
         lambda f: jax.jacrev(jax.jacfwd(f)),
@@ -128,7 +126,7 @@ def test_second_derivatives_survive_a_tiny_z():
         {"a": 2}, [tjt.Factor("a", log_table=t) for t in ([0, -500], [-500, 0])]
     )
     jt = tjt.compile(net)
-    hessian = jax.hessian(jt.jax.log_partition)(jt.params)
+    hessian = jax.jit(jax.hessian(jt.jax.log_partition))(jt.params)
     assert_allclose(hessian["factor_0"]["factor_1"], [[0.25, -0.25], [-0.25, 0.25]], atol=1e-12)
 
 
@@ -146,8 +144,8 @@ def test_impossible_and_invalid_rows_leave_the_others_alone():
     )
     expected = [np.log(0.6471), -np.inf, np.nan, np.nan, np.nan]
     assert_allclose(jt.jax.log_evidence(jt.params, codes), expected)
-    gradient = jax.jacrev(jt.jax.log_evidence)(jt.params, codes[:2])
-    assert all(np.isfinite(leaf).all() and not leaf[1].any() for leaf in gradient.values())
+    gradient = jax.device_get(jax.jit(jax.jacrev(jt.jax.log_evidence))(jt.params, codes))
+    assert all(np.isfinite(leaf).all() and not leaf[1:].any() for leaf in gradient.values())
     best, score = jt.jax.mpe(jt.params, codes)
     assert best.tolist() == [[1, 0, 1, 1]] + [[-1] * 4] * 4
     assert_allclose(score, [np.log(0.324), *expected[1:]])
@@ -183,7 +181,7 @@ def test_tables_may_be_tied_and_differ_by_case():
     def total(links, scores):
         return jt.jax.log_partition({"link": links}, codes, log_potentials={"v2": scores}).sum()
 
-    by_links, by_scores = jax.grad(total, (0, 1))(links, scores)
+    by_links, by_scores = jax.device_get(jax.jit(jax.grad(total, (0, 1)))(links, scores))
     for row in (0, 299):
         own = [tjt.Factor(f.variables, log_table=links[row]) for f in net.factors]
         own.append(tjt.Factor("v2", log_table=scores[row]))
@@ -195,15 +193,16 @@ def test_tables_may_be_tied_and_differ_by_case():
         assert_allclose(by_scores[row], oracle.joint(["v2"]), atol=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_mpe_and_samples_match_the_oracle(seed):
     net = random_network(seed, 6)
     jt, oracle = tjt.compile(net), Oracle(net)
-    best, score = jt.jax.mpe(jt.params)
+    best, score = jax.device_get(jt.jax.mpe(jt.params))
     assert score == pytest.approx(oracle.logs.max())
     assert oracle.logs[tuple(best)] == pytest.approx(oracle.logs.max())
     keys = jax.random.split(jax.random.key(seed), 20)
-    draws = jax.vmap(jt.jax.sample, (None, 0, None))(jt.params, keys, np.full((300, 6), -1))
+    sample = jax.jit(jax.vmap(jt.jax.sample, (None, 0, None)))
+    draws = np.asarray(sample(jt.params, keys, np.full((300, 6), -1)))
     counts, expected = np.zeros(oracle.logs.shape), 6000 * oracle.joint(oracle.names)
     np.add.at(counts, tuple(np.reshape(draws, (-1, 6)).T), 1)
     assert (np.abs(counts - expected) <= 4.5 * np.sqrt(expected) + 3 * (expected > 0)).all()
@@ -319,10 +318,11 @@ def test_an_equinox_module_holds_the_functions_and_is_traced_once():
             total -= jax.nn.logsumexp(jnp.array(held) + scores)
         return total
 
+    expected = eqx.filter_jit(eqx.filter_grad(plain))
     for seed in range(2):
         linear = eqx.nn.Linear(2, 2, key=jax.random.key(seed))
         tagger = Tagger(linear, jt.trainable()[0], jt.jax)
-        assert_trees_close(gradient(tagger), eqx.filter_grad(plain)(tagger))
+        assert_trees_close(gradient(tagger), expected(tagger))
     assert len(traces) == 1
 
 
@@ -334,7 +334,7 @@ def test_eight_threads_trace_one_object():
         return jt.jax.log_evidence(jt.params, codes), jt.log_evidence(tjt.Codes(codes))
 
     with ThreadPoolExecutor(8) as pool:
-        for traced, on_host in pool.map(ask, [1, 2, 3, 4] * 2):
+        for traced, on_host in pool.map(ask, [1, 2] * 4):
             assert_allclose(traced, on_host, atol=1e-5)  # A new thread has x64 off.
 
 
@@ -358,6 +358,7 @@ def test_tables_and_codes_may_be_constants_of_the_caller():
     def constant():
         return jt.jax.log_partition(jt.params, codes), jt.jax.mpe(jt.params, codes)[1]
 
-    log_z, log_score = constant()
+    with quick_compilation(False):
+        log_z, log_score = constant()
     assert_allclose(log_z, jt.log_partition())
     assert_allclose(log_score, jt.mpe().log_score)

@@ -121,11 +121,13 @@ def _assignment_types(codes: ShapedArray, *_: Any, function: LogPartition) -> li
 
 def _moves(tangents: Sequence[Any], count: int) -> Filled:
     """A point's tangents, as one direction for all the cases and one for each."""
+    pairs = zip(GIVEN, tangents[1:_POINT], strict=True)
+    moved = {part: each for part, each in pairs if not isinstance(each, ad.Zero) and len(each)}
     groups: dict[bool, dict[Part, Array]] = {}
-    for part, tangent in zip(GIVEN, tangents[1:_POINT], strict=True):
-        if not isinstance(tangent, ad.Zero) and len(tangent):
-            is_summed = part == Part.TABLES or tangent.shape[1] != count
-            groups.setdefault(is_summed, {})[part] = tangent
+    for part, tangent in moved.items():
+        # A lone case's direction is of either kind, so it joins the tables' and saves a run.
+        is_summed = tangent.shape[1] == 1 and (count != 1 or Part.TABLES in moved)
+        groups.setdefault(is_summed, {})[part] = tangent
     return [
         (Slot(tuple(group), is_summed), jnp.concatenate(list(group.values())))
         for is_summed, group in groups.items()
@@ -280,14 +282,17 @@ def _primitive(name: str, compute: Callable[..., Any], types: Callable[..., Any]
         if not is_local and sharding.is_partitioned(context):
             local = partial(primitive.bind, is_local=True, **static)
             body = partial(sharding.on_each_device, local, static.get("result", CASES).is_summed)
+        platform, *_ = context.platforms or context.module_context.platforms
         # No transformation sees inside, so here float64 is safe whatever the caller has set.
-        with our_settings():
+        with our_settings(platform):
             return sharding.lower_plainly(body, context, *operands)
 
     primitive.multiple_results = True
     primitive.def_impl(run)
     primitive.def_abstract_eval(lambda *avals, is_local=False, **static: types(*avals, **static))
     mlir.register_lowering(primitive, lower)
+    # As a rule of its own, so that an export for several platforms lays out the CPU's apart.
+    mlir.register_lowering(primitive, partial(lower), platform="cpu")
     sharding.allow_partitioning(primitive)
     batching.fancy_primitive_batchers[primitive] = partial(_as_more_cases, primitive)
     return primitive
