@@ -106,4 +106,4 @@ def test_each_platform_of_an_export_gets_its_own_layout_and_no_callback(monkeypa
         asked.clear()
         exported = jax.export.export(gradient, platforms=platforms)(jt.params, np.eye(4, dtype=int))
         assert set(asked) == set(platforms)
-        assert "callback" not in exported.mlir_module()
+        assert "custom_call" not in exported.mlir_module()
