@@ -18,7 +18,7 @@ from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array
 from tensorjt.plan.cost import packed_seconds
 from tensorjt.plan.program import Op
-from tensorjt.plan.tables import ZERO, Ints, Mask
+from tensorjt.plan.tables import ZERO, Ints
 
 MOST_TERMS = 4
 """The terms that one instruction adds to each row. Longer sums take several instructions."""
@@ -49,24 +49,10 @@ class Instructions(NamedTuple):
     right: Ints
 
 
-class UniformInstructions(NamedTuple):
-    """The same with nothing to decide: all have the most terms, the spare ones being zeros."""
-
-    ops: Ints
-    are_weighted: Mask
-    targets: Ints
-    earlier: Ints
-    """On axes (instructions, width): the rows of the sum so far."""
-    weights: Ints
-    """On axes (instructions, terms, width), as are `left` and `right`."""
-    left: Ints
-    right: Ints
-
-
 class Code(NamedTuple):
     """The arrays of a bytecode."""
 
-    instructions: Instructions | UniformInstructions
+    instructions: Instructions
     weights: Ints
     """The entries of the shared vector that weighted instructions index."""
     lifted: Ints
@@ -139,28 +125,10 @@ class Bytecode:
         loop = kernel_of, np.cumsum(terms) - terms, targets, left, row_of.take(right)
         inputs = circuit.shared_index, circuit.shared_index[lifted], circuit.case_index
         outputs = row_of[circuit.exports], row_of[circuit.results]
-        self._instructions = Instructions(*map(_unsigned, loop))
-        self.code = Code(self._instructions, *map(_unsigned, inputs + outputs))
+        self.code = Code(Instructions(*map(_unsigned, loop)), *map(_unsigned, inputs + outputs))
 
     def __len__(self) -> int:
-        return len(self._instructions.kernels)
-
-    def uniform_code(self) -> Code:
-        """The code for a loop with no branch."""
-        kernels, lines, targets, left, right = self._instructions
-        ops, are_weighted, terms, continues = np.array(self.kernels, int).reshape(-1, 4)[kernels].T
-        term, is_table = np.arange(terms.max(initial=1)), are_weighted[:, None, None] > 0
-        own = np.minimum(lines[:, None] + term, len(left) - 1)
-        is_term = (term < terms[:, None])[:, :, None]
-        indices = (
-            targets[1:],
-            np.where(continues[:, None], targets[1:, None] + np.arange(self.width), ZERO),
-            np.where(is_term & is_table, left[own], ZERO),
-            np.where(is_term & ~is_table, left[own], ZERO),
-            np.where(is_term, right[own], ZERO),
-        )
-        uniform = UniformInstructions(ops, are_weighted > 0, *map(_unsigned, indices))
-        return self.code._replace(instructions=uniform)
+        return len(self.code.instructions.kernels)
 
 
 def _unsigned(indices: Ints) -> Array:

@@ -13,11 +13,13 @@ three constants, T's entries other than zero (3, 4, 5), then the evidence (6, 7)
 """
 
 from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorjt.lowering.dense import DenseSteps, Tensor
+from tensorjt.lowering.dense_loop import DenseLoop
 from tensorjt.lowering.dense_stage import dense_stage, step_seconds
 from tensorjt.lowering.narrowing import can_narrow, run_narrowed
 from tensorjt.lowering.semirings import Array, Semiring
@@ -222,6 +224,12 @@ class Circuit:
         self.results = _joined(values)
         """The values that a run returns: the checks, then the outputs' entries in `kept`."""
         self.kept: Ints = np.concatenate([np.zeros(0, int), *kept])
+
+    @cached_property
+    def dense_loop(self) -> DenseLoop:
+        """The dense stage as a loop. Its buffer starts with a case's vector and the `exports`."""
+        wanted = [(slot, kept.positions) for slot, kept in self._imports]
+        return DenseLoop(self.program, self.dense.steps, self._exports, wanted)
 
     def run_dense_stage(
         self, semiring: Semiring, shared: Array, cases: Array, exports: Array

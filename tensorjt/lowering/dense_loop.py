@@ -10,7 +10,9 @@ For a chain whose table T has 3 states, with the evidence of two steps in rows 0
     "ab,a->b"        T        row 9    row 6     its last reader has run
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -79,47 +81,58 @@ def is_worth_looping(program: Program, problem: Problem) -> bool:
 
 
 class DenseLoop:
-    """The turns, and the rows in which they leave the program's results."""
+    """The turns that make the `wanted` entries of some slots. By default, the whole program.
+
+    The buffer starts with a case's vector, and then the slots in `loaded`.
+    """
 
     kept = None
     """No entry of the outputs is left out."""
 
-    def __init__(self, program: Program) -> None:
-        groups, sizes = _groups(program), program.sizes
-        last_reader = {
-            slot: out for out, steps in groups.items() for step in steps for slot in step.operands
-        }
-        last_reader.update(dict.fromkeys([*program.results, *range(len(program.inputs))], -1))
+    def __init__(
+        self,
+        program: Program,
+        steps: Sequence[Step] | None = None,
+        loaded: Sequence[int] = (),
+        wanted: Sequence[tuple[int, Ints]] | None = None,
+    ) -> None:
+        groups = _groups(program) if steps is None else {step.out: [step] for step in steps}
+        sizes = program.sizes
+        wanted = wanted or [(slot, np.arange(sizes[slot])) for slot in program.results]
         start = {slot: given.start for slot, given in enumerate(program.inputs)}
         own = (slot for slot, given in enumerate(program.inputs) if given.per_case)
         self.rows = max((start[slot] + sizes[slot] for slot in own), default=0)
+        for slot in loaded:
+            start[slot], self.rows = self.rows, self.rows + sizes[slot]
+        last_reader = {
+            s: out for out, each in groups.items() for step in each for s in step.operands
+        }
+        last_reader.update(dict.fromkeys([*start, *(slot for slot, _ in wanted)], -1))
         free: dict[int, list[int]] = defaultdict(list)
         numbers: dict[Shape, int] = {}
         turns: list[tuple[int, int, int]] = []
-        operands: list[tuple[int, int]] = []
+        operands: list[list[int]] = []
         row = dict(start)
-        for out, steps in groups.items():
+        for out, each in groups.items():
             if not free[sizes[out]]:
                 free[sizes[out]].append(self.rows)
                 self.rows += sizes[out]
             row[out] = free[sizes[out]].pop()
-            number = numbers.setdefault(_shape(program, steps), len(numbers))
+            number = numbers.setdefault(_shape(program, each), len(numbers))
             turns.append((number, len(operands), row[out]))
-            for _, _, left, right, _ in steps:
-                operands.append((start.get(left, row[left]), start.get(right, row[right])))
-            for slot in {slot for step in steps for slot in step.operands}:
-                if last_reader[slot] == out != -1 and slot not in start:
+            operands += [[start.get(slot, row[slot]) for slot in step.operands] for step in each]
+            for slot in {slot for step in each for slot in step.operands}:
+                if last_reader[slot] == out:
                     free[sizes[slot]].append(row[slot])
         self.shapes = list(numbers)
         shapes, lines, targets = np.array(turns, np.int32).T
         self.turns = Turns(shapes, lines, targets, np.array(operands, np.int32))
-        self.results: Ints = np.concatenate(
-            [row[slot] + np.arange(sizes[slot], dtype=np.int32) for slot in program.results]
-        )
-        largest = max(max(s.form.size, s.uses * _read(s.form)) for s in self.shapes)
-        self.case_entries = self.rows + len(self.results) + 2 * largest
+        self.results: Ints = np.concatenate([row[s] + at for s, at in wanted], dtype=np.int32)
+        """The rows of the wanted entries."""
+        largest = max(s.uses * _read(s.form) + s.form.temporaries for s in self.shapes)
+        self.case_entries = self.rows + len(self.results) + largest
         self.seconds = cost.LOOPED_TURN * len(turns) + cost.MULTIPLY_ADD * program.multiply_adds
 
 
 def _read(form: Form) -> int:
-    return form.entries - int(np.prod(form.shape(form.out)))
+    return form.entries - math.prod(form.shape(form.out))

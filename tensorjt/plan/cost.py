@@ -95,7 +95,9 @@ BLOCK_SECONDS = 0.1
 KEPT_BYTES = 2**23
 """A runner that is not in use gives up a larger buffer."""
 GPU_LANES = 2**18
-GPU_REDO_LANES = 2**10
+CPU_REDO_PRODUCTS = 2**18
+GPU_REDO_PRODUCTS = 2**24
+"""The work in a tile of doubtful cases, which is mostly not full."""
 GPU_INSTRUCTION_ENTRIES = 2**23
 CPU_OPTIONS_SPREAD = 2
 GPU_OPTIONS_SPREAD = 32

@@ -15,7 +15,7 @@ from tensorjt.execute.runner import Answer, CaseEntries, Inputs
 from tensorjt.execute.xla import device
 from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.execute.xla.indexing import take
-from tensorjt.execute.xla.layout import layout
+from tensorjt.execute.xla.layout import layout, power_of_two
 from tensorjt.execute.xla.semirings import SMOOTH_LINEAR, WIDE_LOG
 from tensorjt.execute.xla.shifts import Segments, Shifted
 from tensorjt.execute.xla.tiles import Results, Tile, TileFunction, over_tiles
@@ -145,7 +145,8 @@ class Traced:
 
         def redone() -> Results:
             values = self._shared_values(COMPENSATED, tables)
-            few = cost.CPU_FEW_LANES if function.on_cpu else cost.GPU_REDO_LANES
+            work = cost.CPU_REDO_PRODUCTS if function.on_cpu else cost.GPU_REDO_PRODUCTS
+            few = power_of_two(work / max(self.executable.program.multiply_adds, 1))
             buffer = function.new_buffer(min(lanes, few), values.dtype)
             doubtful = jnp.argsort(is_trusted).astype(np.int32), (~is_trusted).sum(dtype=np.int32)
             redo = partial(each, COMPENSATED, values)

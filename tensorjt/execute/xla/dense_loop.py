@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tensorjt.execute.xla.indexing import at, store, window
+from tensorjt.execute.xla.strided import run_strided
 from tensorjt.lowering.dense import Tensor, apply
 from tensorjt.lowering.dense_loop import DenseLoop, Shape, Turns
 from tensorjt.lowering.semirings import Array, Semiring
@@ -19,12 +20,14 @@ class DenseInterpreter:
 
     def __init__(self, loop: DenseLoop) -> None:
         self.rows, self.results, self.code = loop.rows, loop.results, loop.turns
-        self._shapes = loop.shapes
+        self._loop = loop
 
     def run(
         self, code: Turns, semiring: Semiring, buffer: Array, shared: Array, evidence: Array
     ) -> Array:
         """The buffer after the whole program."""
+        if semiring.is_log:  # Logarithms have no matrix product, so they gain nothing from shapes.
+            return run_strided(self._loop, semiring, store(buffer, evidence, 0), shared)
 
         def step(shape: Shape, buffer: Array, index: Array) -> Array:
             starts = window(code.operands, at(code.lines, index), shape.uses)
@@ -34,7 +37,7 @@ class DenseInterpreter:
             rows = jnp.broadcast_to(rows, (len(rows), buffer.shape[1]))
             return store(buffer, lax.optimization_barrier(rows), at(code.targets, index))
 
-        steps = [partial(step, shape) for shape in self._shapes]
+        steps = [partial(step, shape) for shape in self._loop.shapes]
 
         def turn(index: Array, buffer: Array) -> Array:
             return lax.switch(at(code.shapes, index), steps, buffer, index)
@@ -55,12 +58,8 @@ def _total(semiring: Semiring, shape: Shape, sources: list[Array], starts: Array
         lanes = max(source.shape[1] if source.ndim > 1 else 1 for source in sources)
         return apply(semiring, op, form, left, right).rows(jnp, lanes)
 
-    def add(use: Array, total: Array) -> Array:
-        return semiring.fold(op, [total, product(form, operands(at(starts, use)))])
-
-    if uses == 1 or semiring.is_log:  # In logarithms, all the products at once would be huge.
-        first = product(form, operands(starts[0]))
-        return lax.fori_loop(1, uses, add, first) if uses > 1 else first
+    if uses == 1:
+        return product(form, operands(starts[0]))
     use = len(form.dims)
     stacked = Form((use, *form.left), (use, *form.right), form.out, (*form.dims, uses))
     return product(stacked, [x.reshape(-1, *x.shape[2:]) for x in jax.vmap(operands)(starts)])

@@ -7,26 +7,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.execute.xla.fusion import as_one_kernel
 from tensorjt.execute.xla.indexing import at, store, take, window
-from tensorjt.lowering.bytecode import Bytecode, Code, Instructions, Kernel, UniformInstructions
+from tensorjt.execute.xla.strided import run_strided
+from tensorjt.lowering.bytecode import Bytecode, Code, Instructions, Kernel
 from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan.program import Op
+from tensorjt.plan.tables import ZERO
 
 
 class CircuitInterpreter:
     """Its methods take `code` as an argument, so that it need not be compiled in as a constant.
 
     A buffer has `rows` rows and a column for each case. A run leaves the results in the rows
-    `results`.
+    `results`. Compensated logarithms are for a few doubtful cases, and would take longer to compile
+    than all the rest, so they get the loops that have the least code.
     """
 
     def __init__(self, circuit: Circuit, width: int, on_cpu: bool) -> None:
         self.circuit, self.on_cpu = circuit, on_cpu
         self.bytecode = bytecode = Bytecode(circuit, width)
-        self.rows, self.results = bytecode.rows, bytecode.code.results
-        self.code = bytecode.code if on_cpu else bytecode.uniform_code()
+        self.rows, self.results, self.code = bytecode.rows, bytecode.code.results, bytecode.code
 
     def run(
         self, code: Code, semiring: Semiring, buffer: Array, shared: Array, evidence: Array
@@ -37,7 +40,11 @@ class CircuitInterpreter:
             return buffer
         dense = partial(self.circuit.run_dense_stage, semiring, shared)
         exports = take(buffer, code.exports)
-        if self.on_cpu:
+        if semiring is COMPENSATED:
+            loop, given = self.circuit.dense_loop, jnp.concatenate([evidence, exports])
+            own = jnp.pad(given, ((0, loop.rows - len(given)), (0, 0)))
+            imports = take(run_strided(loop, semiring, own, shared), loop.results)
+        elif self.on_cpu:
             # One case at a time, so that its tensors stay in the cache.
             columns = evidence.T[:, :, None], exports.T[:, :, None]
             imports = lax.map(lambda column: dense(*column)[:, 0], columns).T
@@ -70,9 +77,8 @@ class CircuitInterpreter:
         if not span:
             return buffer
         kernels, weights = self.bytecode.kernels, take(shared, code.weights)
-        if isinstance(code.instructions, UniformInstructions):
-            ops = sorted({kernel.op for kernel in kernels})
-            turn = partial(_branchless_turn, semiring, ops, code.instructions, weights)
+        if semiring is COMPENSATED or not self.on_cpu:
+            turn = partial(_branchless_turn, self.bytecode, semiring, code.instructions, weights)
             return lax.fori_loop(span.start, span.stop, turn, buffer)
         loop = partial(_switching_loop, self.bytecode, semiring, span)
         is_weighted = any(kernel.is_weighted for kernel in kernels)
@@ -122,27 +128,42 @@ def _switching_loop(
 
 
 def _branchless_turn(
+    bytecode: Bytecode,
     semiring: Semiring,
-    ops: list[Op],
-    code: UniformInstructions,
+    code: Instructions,
     weights: Array,
     index: Array,
     buffer: Array,
 ) -> Array:
-    """For a GPU, which would wait for the host at a branch, and has the row of zeros in cache."""
-    op, is_weighted, target, earlier, entries, left, right = (at(array, index) for array in code)
-    pairs = [
-        (jnp.where(is_weighted, take(weights, w)[:, None], take(buffer, a)), take(buffer, b))
-        for w, a, b in zip(entries, left, right, strict=True)
-    ]
+    """For a GPU, which waits for the host at a branch. Spare terms read the cached row of zeros."""
+    kernels = np.array(bytecode.kernels, np.int32)
+    op, is_weighted, terms, continues = at(kernels, at(code.kernels, index))
+    term, target = np.arange(kernels[:, 2].max(), dtype=np.uint32), at(code.targets, index + 1)
+    lines = jnp.minimum(at(code.lines, index) + term, len(code.left) - 1)
+    left, right = (
+        jnp.where((term < terms)[:, None], take(side, lines), ZERO)
+        for side in (code.left, code.right)
+    )
+    # Behind the barrier, each index is worked out once, and not once for each case.
+    entries, left, right, earlier = lax.optimization_barrier(
+        (
+            jnp.where(is_weighted, left, ZERO),
+            jnp.where(is_weighted, ZERO, left),
+            right,
+            jnp.where(continues, target + np.arange(bytecode.width, dtype=np.uint32), ZERO),
+        )
+    )
+    a = jnp.where(is_weighted, take(weights, entries)[..., None], take(buffer, left))
+    b = take(buffer, right)
 
     def result(op: Op) -> Array:
         if op > Op.MAX:
-            return semiring.pair(op, *pairs[0])
-        return semiring.fold(op, [take(buffer, earlier), *(semiring.pair(op, *p) for p in pairs)])
+            return semiring.pair(op, a[0], b[0])
+        return semiring.fold(op, [take(buffer, earlier), *semiring.pair(op, a, b)])
 
-    rows = result(ops[0])
-    for other in ops[1:]:
+    first, *others = sorted({kernel.op for kernel in bytecode.kernels})
+    rows = result(first)
+    for other in others:
         rows = jnp.where(op == other, result(other), rows)
     # Fused with the store, the gathers would need a copy of the whole buffer.
     return store(buffer, lax.optimization_barrier(rows), target)
