@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tensorjt.execute.xla.indexing import at, store, window
+from tensorjt.execute.xla.indexing import at, by_kind, store, window
 from tensorjt.execute.xla.strided import run_strided
 from tensorjt.lowering.dense import Tensor, apply
 from tensorjt.lowering.dense_loop import DenseLoop, Shape, Turns
@@ -37,12 +37,9 @@ class DenseInterpreter:
             rows = jnp.broadcast_to(rows, (len(rows), buffer.shape[1]))
             return store(buffer, lax.optimization_barrier(rows), at(code.targets, index))
 
-        steps = [partial(step, shape) for shape in self._loop.shapes]
-
-        def turn(index: Array, buffer: Array) -> Array:
-            return lax.switch(at(code.shapes, index), steps, buffer, index)
-
-        return lax.fori_loop(0, len(code.shapes), turn, store(buffer, evidence, 0))
+        return by_kind(
+            code.shapes, [partial(step, s) for s in self._loop.shapes], store(buffer, evidence, 0)
+        )
 
 
 def _total(semiring: Semiring, shape: Shape, sources: list[Array], starts: Array) -> Array:

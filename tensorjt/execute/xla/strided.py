@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tensorjt.execute.xla.indexing import at, take
+from tensorjt.execute.xla.indexing import at, by_kind, take
 from tensorjt.graph import Scope
 from tensorjt.lowering.dense_loop import DenseLoop
 from tensorjt.lowering.semirings import Array, Semiring
@@ -62,7 +62,9 @@ def run_strided(loop: DenseLoop, semiring: Semiring, buffer: Array, shared: Arra
         upper, lower = divmod(jnp.minimum(numbers, count - 1), period)
         return numbers < count, take(table, high + upper) + take(table, low + lower)
 
-    def step(op: Op, buffer: Array, shape: Array, line: Array, target: Array) -> Array:
+    def step(op: Op, buffer: Array, turn: Array) -> Array:
+        shape = at(np.array(shapes, np.int32), at(turns.shapes, turn))
+        line, target = at(turns.lines, turn), at(turns.targets, turn)
         are_shared, uses, row_span, term_span = shape[1:3], shape[3], shape[4:8], shape[8:]
         terms = _TERMS if op <= Op.MAX else 1
         width, pieces = _BLOCK // terms, -(-term_span[0] // terms)
@@ -94,9 +96,5 @@ def run_strided(loop: DenseLoop, semiring: Semiring, buffer: Array, shared: Arra
 
         return lax.fori_loop(0, -(-row_span[0] // width), block, buffer)
 
-    def turn(index: Array, buffer: Array) -> Array:
-        shape = at(np.array(shapes, np.int32), at(turns.shapes, index))
-        others = buffer, shape, at(turns.lines, index), at(turns.targets, index)
-        return lax.switch(shape[0], [partial(step, op) for op in ops], *others)
-
-    return lax.fori_loop(0, len(turns.shapes), turn, buffer)
+    kinds = np.array(shapes, np.int32)[turns.shapes, 0]
+    return by_kind(kinds, [partial(step, op) for op in ops], buffer)
