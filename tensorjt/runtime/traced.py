@@ -117,6 +117,8 @@ class Traced:
             (columns, sums), scale = self._run(shared, codes, scores, weights, uniforms)
             return Results([None if c is None else c[..., :0] for c in columns], sums), scale
         function, lanes = self._function(count, dtype)
+        # Both passes then read one copy of these constants, and XLA folds nothing into them.
+        indices = lax.optimization_barrier(function.indices)
         (logs, shifts), scale = self._tables.shifted(
             jnp.where(self._possible_shared, shared, -np.inf)
         )
@@ -128,9 +130,9 @@ class Traced:
         ) -> tuple[Array, Results]:
             own = scores if scores.shape[1] < count or not len(scores) else tile.of(scores)
             evidence, own_scale = self._evidence(semiring, values, tile.of(codes), own)
-            buffer = function.run(function.indices, semiring, buffer, values, evidence)
+            buffer = function.run(indices, semiring, buffer, values, evidence)
             answer = function.read(
-                function.indices,
+                indices,
                 semiring,
                 buffer,
                 None if weights is None else jnp.where(tile.is_new, tile.of(weights), 0),
