@@ -28,9 +28,9 @@ def bandwidth():
 def bytes_per_case(jt, codes):
     """The least traffic: each packed row written and read, and each dense step's tensors."""
     query = Query(variables=tuple(range(len(jt.targets))))
-    route, _ = jt.core.planner.choose(query, jt.encoder.encode(tjt.Codes(codes)), jt.core.tables)
-    circuit = route.circuit
-    dense = sum(step.form.entries for step in circuit.crown.steps)
+    decision = jt.core.planner.preview(query, jt.encoder.encode(tjt.Codes(codes)), jt.core.tables)
+    circuit = decision.runner.executable.circuit(narrows=False)
+    dense = sum(step.form.entries for step in circuit.dense.steps)
     return (2 * len(circuit.counts) + dense) * np.dtype(jt.core.options.dtype).itemsize
 
 
@@ -41,11 +41,27 @@ def check(jt, codes, tolerance):
     np.testing.assert_allclose(ours.log_evidence, expected.log_evidence, tolerance / 100, tolerance)
 
 
+def resident_rate(jt, codes, tolerance):
+    """Through `jt.jax`, with the cases and their marginals staying on the device."""
+    with jax.enable_x64(True):
+        marginals = jax.jit(jt.jax.specialise(zeros=True).marginals)
+        arguments = jax.device_put((jt.params, codes))
+        found, expected = marginals(*arguments), jt.marginals(tjt.Codes(codes[:8]))
+        for name, rows in found.items():
+            np.testing.assert_allclose(rows[:8], expected[name], atol=tolerance)
+        runs = (
+            common.seconds(lambda: jax.block_until_ready(marginals(*arguments))) for _ in range(3)
+        )
+        return len(codes) / min(runs)
+
+
 def main():
     default = common.TWELVE if common.DATA.is_dir() else ["example"]
     names, most = common.parser(__doc__, default).parse_args().networks, bandwidth()
     print(f"{jax.local_devices()}, {most / 1e9:.0f} GB/s\n")
-    table = common.Table("Network", "dtype", "Cases/s", "Share of the bandwidth")
+    table = common.Table(
+        "Network", "dtype", "Host call, cases/s", "On the device, cases/s", "Share of the bandwidth"
+    )
     for name in names:
         net = tjt.example() if name == "example" else tjt.load(common.model_path(name))
         codes = common.draw_codes(net, 4 * common.rows_for(net))
@@ -53,7 +69,8 @@ def main():
             jt = tjt.compile(net, dtype=dtype, backend="jax")
             check(jt, codes, tolerance)
             rate = common.batch_rate(jt.marginals, codes)
-            table.add(name, dtype, rate, rate * bytes_per_case(jt, codes) / most)
+            resident = resident_rate(jt, codes[: max(int(rate), 8)], tolerance)
+            table.add(name, dtype, rate, resident, resident * bytes_per_case(jt, codes) / most)
 
 
 if __name__ == "__main__":

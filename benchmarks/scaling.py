@@ -8,19 +8,23 @@ import tensorjt as tjt
 from benchmarks import common
 from benchmarks.standard import first_call_seconds
 
-STATES, SYMBOLS = 5, 4
+SYMBOLS = 4
+
+
+def hidden_chain(length, states):
+    rng = np.random.default_rng(0)
+    move, emit = (rng.dirichlet(np.ones(count), states) for count in (states, SYMBOLS))
+    cpts = [tjt.CPT("h0", states, move[0])]
+    cpts += [tjt.CPT(f"h{t}", states, move, [f"h{t - 1}"], name="move") for t in range(1, length)]
+    cpts += [tjt.CPT(f"x{t}", SYMBOLS, emit, [f"h{t}"], name="emit") for t in range(length)]
+    return tjt.BayesianNetwork(cpts)
 
 
 def measure(length):
     import jax
 
     jax.jit(lambda x: x + 1)(1)
-    rng = np.random.default_rng(0)
-    move, emit = (rng.dirichlet(np.ones(count), STATES) for count in (STATES, SYMBOLS))
-    cpts = [tjt.CPT("h0", STATES, move[0])]
-    cpts += [tjt.CPT(f"h{t}", STATES, move, [f"h{t - 1}"], name="move") for t in range(1, length)]
-    cpts += [tjt.CPT(f"x{t}", SYMBOLS, emit, [f"h{t}"], name="emit") for t in range(length)]
-    net = tjt.BayesianNetwork(cpts)
+    net = hidden_chain(length, 5)
     codes, before = common.draw_codes(net, 2), common.peak_megabytes()
     return *first_call_seconds(net, codes), common.peak_megabytes() - before
 

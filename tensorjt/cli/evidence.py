@@ -11,6 +11,7 @@ from tensorjt.cases import Batch, Encoder
 from tensorjt.cases.options import Reading, ReadOptions
 from tensorjt.errors import EvidenceError, OptionError
 from tensorjt.model.labels import Labels
+from tensorjt.queries import CompiledNetwork
 
 _PIECE_CELLS = 2**22
 _MOST_ROWS = 2**17
@@ -21,6 +22,13 @@ def piece_rows(width: int, rows_per_case: int = 1) -> int:
     """How many cases to take at a time, if each gives `rows_per_case` rows of `width` cells."""
     rows = min(_MOST_ROWS, max(_FEWEST_ROWS, _PIECE_CELLS // max(1, width)))
     return max(1, rows // max(1, rows_per_case))
+
+
+def marginals_rows(jt: CompiledNetwork) -> int:
+    """The same for marginals."""
+    variables = jt.model.variables
+    # The input counts too, or a few targets of a wide model would make the pieces huge.
+    return piece_rows(sum(len(variables[name]) for name in jt.targets) + len(variables) // 2)
 
 
 def batches(

@@ -7,16 +7,25 @@ from typer import Argument, Option
 
 import tensorjt
 from tensorjt.cli import options
-from tensorjt.cli.options import Library, Precision
+from tensorjt.cli.evidence import batches, marginals_rows
+from tensorjt.cli.options import Library, Precision, UnknownLabel
 from tensorjt.cli.output import Destination
-from tensorjt.errors import FormatError, OptionError
+from tensorjt.errors import FormatError, OptionError, TooLargeError
 from tensorjt.formats.descriptions import UNDECODED
 from tensorjt.formats.source import GIVE_ENCODING
+from tensorjt.queries.call_plan import CallPlan
 from tensorjt.results.display import printable
 
 
 def inspect(
     model: options.Model,
+    evidence: options.Findings = None,
+    cases: options.Cases = None,
+    targets: options.Targets = None,
+    carry: options.Carry = None,
+    ignore: options.Ignore = None,
+    unknown: options.Unknown = UnknownLabel.error,
+    encoding: options.Encoding = None,
     variables: Annotated[
         bool, Option("--variables", help="List the variables and states.")
     ] = False,
@@ -28,13 +37,21 @@ def inspect(
     ] = "shafer-shenoy",
     dtype: options.Dtype = Precision.float64,
     max_memory: options.MaxMemory = None,
+    backend: options.Backend = Library.auto,
     effort: options.Effort = 1.0,
 ) -> None:
-    """What inference on a model will cost, before any table is allocated."""
-    jt = options.compile_model(
-        model, dtype, max_memory, Library.auto, effort, order=order, architecture=architecture
-    )
-    lines = str(jt).split("\n")
+    """What inference on a model will cost, and what `query` would run, without running it."""
+    chosen = {"order": order, "architecture": architecture, "targets": targets or None}
+    jt = options.compile_model(model, dtype, max_memory, backend, effort, **chosen)
+    reading = options.reading(carry, ignore, unknown, encoding)
+    first = next(batches(jt.encoder, evidence, cases, reading, marginals_rows(jt)))
+    call: CallPlan | TooLargeError
+    try:
+        call = jt.plan_for(first)
+    except TooLargeError as refusal:
+        call = refusal
+    title = "What query would run" + " on the file's first cases" * bool(cases)
+    lines = [*str(jt).split("\n"), "", title, *str(call).split("\n")]
     if variables:
         lines += ["", "Variables"]
         lines += [f"  {name}: {', '.join(states)}" for name, states in jt.encoder.variables.items()]
@@ -46,6 +63,8 @@ def inspect(
         lines += [f"  {i} - {j}: {', '.join(separator)}" for (i, j), separator in links]
     if plan:
         lines += ["", *str(jt.plan).split("\n")]
+    if plan and isinstance(call, CallPlan):
+        lines += ["", title, *str(call.messages).split("\n")]
     Destination(None).text(map(printable, lines))
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from tensorjt.cases.observed import ObservedTargets
 from tensorjt.cli import options
-from tensorjt.cli.evidence import batches, partition_batch, piece_rows
+from tensorjt.cli.evidence import batches, marginals_rows, partition_batch
 from tensorjt.cli.options import Library, Precision, ResultFormat, UnknownLabel
 from tensorjt.cli.output import Destination
 from tensorjt.errors import OptionError, TooLargeError
@@ -47,10 +47,7 @@ def query(
         with closing(scored_pieces(jt, cases, encode, scheduler, observed)) as pieces:
             out.pieces(pieces)
         return
-    variables = jt.model.variables
-    # The input counts too, or a few targets of a wide model would make the pieces huge.
-    width = sum(len(variables[name]) for name in jt.targets) + len(variables) // 2
-    given = batches(jt.encoder, evidence, cases, reading, piece_rows(width))
+    given = batches(jt.encoder, evidence, cases, reading, marginals_rows(jt))
     results = map(jt.marginals, observed.watching(given))
     if cases is None and out.format is ResultFormat.table:
         _show(next(results), out)

@@ -20,7 +20,7 @@ from tensorjt.learning.likelihood import CaseSums
 from tensorjt.learning.objective import Objective
 from tensorjt.learning.prior import PriorWeight, check_amount, check_prior, log_prior_counts
 from tensorjt.learning.progress import status_line
-from tensorjt.learning.reading import Census, Roles, checked_weights
+from tensorjt.learning.reading import ReadSummary, Roles, checked_weights
 from tensorjt.learning.sources import Local, source
 from tensorjt.learning.spool import spool
 from tensorjt.learning.starts import starts, with_start_tables
@@ -99,7 +99,7 @@ def fit(
     size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
     restarts = whole_number("restarts", restarts, 0)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
-    reading, census, frozen = Reading.of(**options), Census(), as_names(frozen)
+    reading, summary, frozen = Reading.of(**options), ReadSummary(), as_names(frozen)
     hidden = _hidden(model, as_names(hidden), reading)
 
     with ExitStack() as stack:
@@ -129,19 +129,19 @@ def fit(
             run = OptaxMethod(optimizer, minibatches, rng)
 
         if isinstance(origin, Local):
-            pieces = origin.pieces(core, roles, census)
+            pieces = origin.pieces(core, roles, summary)
             pieces = pieces if size is None else dealt(pieces, size, minibatches, rng)
             cases = objective.over(pieces, stack.enter_context(spool()))
         elif size is None:
-            cases = origin.sums(objective, roles, census)
+            cases = origin.sums(objective, roles, summary)
         else:
             raise OptionError("On a cluster every step uses all the cases; leave out batch_size.")
-        census.check(roles, skip_impossible, counted_from=int(isinstance(data, str | PathLike)))
+        summary.check(roles, skip_impossible, counted_from=int(isinstance(data, str | PathLike)))
         if entries.directed and prior_weight is None and pseudocount is None:
-            _warn_of_light_weights(roles, census)
+            _warn_of_light_weights(roles, summary)
 
         runs: list[History] = []
-        for start in starts(core.graph, entries, census.seen, restarts, rng):
+        for start in starts(core.graph, entries, summary.seen, restarts, rng):
             title = f"Run {len(runs) + 1} of {restarts + 1}" if restarts else "Learning"
             runs.append(
                 History(limit, tol * cases.weight, _PATIENCE[method], partial(report, title))
@@ -162,10 +162,10 @@ def fit(
         best.log_likelihoods,
         best.objectives,
         method,
-        census.rows,
-        census.impossible_rows,
+        summary.rows,
+        summary.impossible_rows,
         [history.objectives[-1] for history in runs],
-        NameDict(census.gaps.most_common()),
+        NameDict(summary.gaps.most_common()),
     )
 
 
@@ -179,11 +179,11 @@ def _hidden(model: object, named: tuple[str, ...], reading: Reading) -> tuple[st
     return (*named, *(names.labels[v] for v in sorted(ignored - set(map(names.position, named)))))
 
 
-def _warn_of_light_weights(roles: Roles, census: Census) -> None:
+def _warn_of_light_weights(roles: Roles, summary: ReadSummary) -> None:
     """Shares that add up to 1, give or take their rounding, would drown in the default prior."""
-    if roles.weights is not None and census.weight < 1.1 < census.rows:
+    if roles.weights is not None and summary.weight < 1.1 < summary.rows:
         warnings.warn(
-            f"The weights of all {census.rows:,} cases add up to {census.weight:.3g}, and the "
+            f"The weights of all {summary.rows:,} cases add up to {summary.weight:.3g}, and the "
             "prior gives each row of each table the weight 1. Scale them to add up to the number "
             "of cases or, for no prior, pass pseudocount=0 (--pseudocount 0).",
             TensorJTWarning,

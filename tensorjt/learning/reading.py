@@ -42,7 +42,7 @@ class Roles:
 
 
 @dataclass(eq=False)
-class Census:
+class ReadSummary:
     """What has been read so far."""
 
     rows: int = 0
@@ -54,8 +54,8 @@ class Census:
     gaps: Counter[str] = field(default_factory=Counter)
     unknown: UnknownLabels = field(default_factory=UnknownLabels)
 
-    def extend(self, later: "Census") -> None:
-        """Add the census of the rows that follow."""
+    def extend(self, later: "ReadSummary") -> None:
+        """Add the summary of the rows that follow."""
         self.impossible += [rows + self.rows for rows in later.impossible]
         self.rows += later.rows
         self.weight += later.weight
@@ -103,28 +103,28 @@ def checked_weights(weights: object, data: object) -> Hashable | Floats:
     return values
 
 
-def read(core: Core, data: Evidence, roles: Roles, census: Census) -> Iterator[Weighted]:
-    """The cases that are possible and have weight. `census` counts them all."""
+def read(core: Core, data: Evidence, roles: Roles, summary: ReadSummary) -> Iterator[Weighted]:
+    """The cases that are possible and have weight. `summary` counts them all."""
     reading = replace(roles.reading, hidden=tuple(roles.hidden))
     if roles.weights is not None and not isinstance(roles.weights, np.ndarray):
         reading = replace(reading, carry=(*reading.carry, roles.weights))
     for batch in core.encoder.pieces(data, reading, PIECE_ROWS):
         _check_variables(core, batch, roles)
-        census.unknown.add(batch.source.unknown)
-        census.gaps += _gaps(core, batch, roles)
-        whole = Weighted(batch, _weights(batch, roles, census.rows))
+        summary.unknown.add(batch.source.unknown)
+        summary.gaps += _gaps(core, batch, roles)
+        whole = Weighted(batch, _weights(batch, roles, summary.rows))
         for start in range(0, len(whole), PIECE_ROWS):
             cases = whole.take(slice(start, start + PIECE_ROWS)).without(roles.hidden)
             counts, possible = cases.weights > 0, _is_possible(core, cases)
             if not possible.all():
-                census.impossible.append(census.rows + np.flatnonzero(counts & ~possible))
-            census.rows += len(cases)
+                summary.impossible.append(summary.rows + np.flatnonzero(counts & ~possible))
+            summary.rows += len(cases)
             if not (kept := counts & possible).all():
                 cases = cases.take(kept)
             if len(cases):
-                census.weight += float(cases.weights.sum())
-                census.seen.update(np.flatnonzero(cases.batch.codes.max(axis=0) >= 0).tolist())
-                census.seen.update(cases.batch.log_likelihoods)
+                summary.weight += float(cases.weights.sum())
+                summary.seen.update(np.flatnonzero(cases.batch.codes.max(axis=0) >= 0).tolist())
+                summary.seen.update(cases.batch.log_likelihoods)
                 yield cases
 
 

@@ -14,7 +14,7 @@ from tensorjt.cluster.shipping import Shipped
 from tensorjt.errors import OptionError
 from tensorjt.learning.likelihood import CaseSums, Sums, Tally
 from tensorjt.learning.objective import Objective
-from tensorjt.learning.reading import Census, Roles, read
+from tensorjt.learning.reading import ReadSummary, Roles, read
 from tensorjt.learning.weighted import Weighted
 from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats
@@ -41,14 +41,14 @@ class Local:
             return survey(self._data, columns, names, self._encoding)
         return _united(survey(part.compute(), columns, names) for part in partitions(self._data))
 
-    def pieces(self, core: Core, roles: Roles, census: Census) -> Iterator[Weighted]:
+    def pieces(self, core: Core, roles: Roles, summary: ReadSummary) -> Iterator[Weighted]:
         """The usable cases."""
         if not is_partitioned(self._data):
-            yield from read(core, self._data, roles, census)
+            yield from read(core, self._data, roles, summary)
             return
         for number, part in enumerate(partitions(self._data)):
             with in_partition(number):
-                yield from read(core, part.compute(), roles, census)
+                yield from read(core, part.compute(), roles, summary)
 
 
 class Remote:
@@ -67,7 +67,7 @@ class Remote:
         ]
         return _united(self._client.compute(found, sync=True))
 
-    def sums(self, objective: Objective, roles: Roles, census: Census) -> CaseSums:
+    def sums(self, objective: Objective, roles: Roles, summary: ReadSummary) -> CaseSums:
         """Encode each partition where it is, and return the sum over all of them."""
         from dask.delayed import delayed
 
@@ -81,7 +81,7 @@ class Remote:
         shipped = self._client.compute(shipped)
         summaries = self._client.gather(self._client.map(_summary, tallies))
         for part, _ in summaries:
-            census.extend(part)
+            summary.extend(part)
 
         def at(logs: Floats) -> Sums:
             tables = delayed(logs, traverse=False)
@@ -93,7 +93,7 @@ class Remote:
             total: Sums = self._client.compute(terms[0], sync=True)
             return total
 
-        return CaseSums(at, census.weight, all(is_counted for _, is_counted in summaries))
+        return CaseSums(at, summary.weight, all(is_counted for _, is_counted in summaries))
 
 
 @contextmanager
@@ -111,17 +111,17 @@ def _united(found: Iterable[dict[str, Shown]]) -> dict[str, Shown]:
     return {name: Shown.total(part[name] for part in parts) for name in parts[0]}
 
 
-def _tally(roles: Roles, shipped: Shipped, table: Any, number: int) -> tuple[Census, Tally]:
-    jt, census = shipped.network(), Census()
+def _tally(roles: Roles, shipped: Shipped, table: Any, number: int) -> tuple[ReadSummary, Tally]:
+    jt, summary = shipped.network(), ReadSummary()
     with in_partition(number):
-        pieces = read(jt.core, table, roles, census)
-        return census, Tally(jt, Entries(jt.core), roles.targets, pieces, [])
+        pieces = read(jt.core, table, roles, summary)
+        return summary, Tally(jt, Entries(jt.core), roles.targets, pieces, [])
 
 
-def _summary(tallied: tuple[Census, Tally]) -> tuple[Census, bool]:
+def _summary(tallied: tuple[ReadSummary, Tally]) -> tuple[ReadSummary, bool]:
     return tallied[0], tallied[1].is_counted
 
 
-def _sums(shipped: Shipped, tallied: tuple[Census, Tally], logs: Floats) -> Sums:
+def _sums(shipped: Shipped, tallied: tuple[ReadSummary, Tally], logs: Floats) -> Sums:
     jt = shipped.network()
     return tallied[1].sums(jt, Entries(jt.core), logs)

@@ -85,7 +85,11 @@ def _summed_first(problem: Problem, query: Query) -> frozenset[int]:
     present = frozenset(variable for leaf in problem.leaves for variable in leaf.scope)
     summed = present.difference(query.variables)
     # A variable that is a function of the others may be summed or maximised.
-    return summed if min(summed, default=0) < len(problem.tables.graph.cards) else frozenset()
+    graph = problem.tables.graph
+    fixed = {v for v, helper in enumerate(graph.helpers, graph.visible) if helper.is_determined}
+    return (
+        summed if min(summed - fixed, default=len(graph.cards)) < len(graph.cards) else frozenset()
+    )
 
 
 def in_blocks(problem: Problem, blocks: Sequence[EliminationBlock], search: Search) -> Contraction:

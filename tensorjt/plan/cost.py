@@ -73,6 +73,8 @@ FEW_CASES = 4
 """Fewer are run one by one, and not as a tile."""
 FEW_COLUMNS = 0.1
 """A batch in which fewer columns are always or never observed is like that by chance."""
+HARMLESS_DECAY = 0.1
+"""The share of a float's range that likelihoods may take before they get a plan of their own."""
 TUNED_FOR = 100_000
 GENERAL_FOR = 10_000
 """The cases that a tuned plan, and the general tree, are searched for."""

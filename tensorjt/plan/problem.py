@@ -58,6 +58,7 @@ class Problem:
     """Two rows of positions in the flat tables, whose values are assumed to be equal."""
     originals: Mapping[int, int] = field(default_factory=dict)
     """For each private copy, the observed variable."""
+    evidence_decay: float = 0.0
 
     def holds_for(self, tables: Tables) -> bool:
         """Whether other tables repeat themselves wherever this problem relies on it."""
@@ -109,7 +110,7 @@ class Problem:
     def decay(self, leaf: Leaf) -> float:
         """How far the leaf typically lowers ln Z."""
         if leaf.table < 0:
-            return 0.0
+            return self.evidence_decay * (leaf.table == EVIDENCE)
         return self.tables.decays[leaf.table] if self.known_tables else _TYPICAL_DECAY
 
     def sliced(self, choices: Mapping[int, int]) -> "Problem":
@@ -192,7 +193,18 @@ def simplified_problem(
         leaves += [Leaf((variable,), ONES, Window(ONE, ())) for variable in alone]
     dropped = {graph.scopes[factor][-1] for factor in barren}
     leaves += _ones(leaves, (v for v, card in enumerate(cards) if card > 1 and v not in dropped))
-    return Problem(tables, leaves, cards, states, barren, uses_zeros, is_known, originals=originals)
+    return Problem(
+        tables,
+        leaves,
+        cards,
+        states,
+        barren,
+        uses_zeros,
+        is_known,
+        None,
+        originals,
+        query.evidence_decay,
+    )
 
 
 def _evidence(tables: Tables, variable: int, scope: Scope) -> Leaf:

@@ -24,6 +24,8 @@ class Query(NamedTuple):
     tables: Scope = ()
     ranked: bool = False
     """Whether a `maximum` is wanted with its runners-up."""
+    evidence_decay: float = 0.0
+    """How far likelihoods typically lower ln Z for each variable. Rescaling allows for it."""
 
     @property
     def is_traced_back(self) -> bool:

@@ -20,8 +20,10 @@ from tensorjt.model import Network
 from tensorjt.model.labels import Labels
 from tensorjt.model.tables import Floats
 from tensorjt.plan.limits import magnitude
+from tensorjt.plan.problem import general_problem
 from tensorjt.plan.query import Query
 from tensorjt.queries.calibration import Calibration, calibrate
+from tensorjt.queries.call_plan import CallPlan
 from tensorjt.queries.core import Core, Names, whole_number
 from tensorjt.queries.diagnosis import contributions, entropies, mutual_information
 from tensorjt.queries.frontiers import Frontiers
@@ -141,7 +143,14 @@ class CompiledNetwork:
     @cached_property
     def plan(self) -> MessagePlan:
         """Each message of `tree` as an einsum, with its contraction path."""
-        return MessagePlan.of(self.core)
+        core = self.core
+        return MessagePlan.of(core, general_problem(core.tables), core.planner.plan)
+
+    def plan_for(self, evidence: Evidence = None, **reading: Unpack[ReadOptions]) -> CallPlan:
+        """The plan and the runner that `marginals` would use for this evidence, if called now."""
+        return CallPlan.of(
+            self.core.lean, self._marginals, self.encoder.encode(evidence, **reading)
+        )
 
     def encode(self, evidence: Evidence, carry: Columns = (), **reading: Any) -> Codes:
         """Hard evidence as state positions, which later queries need not match again."""

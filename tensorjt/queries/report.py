@@ -8,8 +8,9 @@ import numpy as np
 
 from tensorjt.plan.contraction import Contraction
 from tensorjt.plan.limits import MAX_MULTIPLY_ADDS, magnitude
+from tensorjt.plan.messages import Plan
 from tensorjt.plan.paths import Path, subscripts
-from tensorjt.plan.problem import EVIDENCE, ONES, general_problem
+from tensorjt.plan.problem import CLASSES, EVIDENCE, ONES, Problem, general_problem
 from tensorjt.plan.query import Query
 from tensorjt.plan.schedules import schedule
 from tensorjt.queries.core import Core
@@ -40,13 +41,13 @@ class MessagePlan(Sequence[Message]):
     architecture: str
 
     @classmethod
-    def of(cls, core: Core) -> "MessagePlan":
-        """Name the operands of the general plan's einsums."""
-        plan, names = core.planner.plan, core.names
+    def of(cls, core: Core, problem: Problem, plan: Plan) -> "MessagePlan":
+        """Name the operands of a plan's einsums."""
+        names = variable_names(core, problem)
         table_names = core.graph.table_names
         labels = {}
-        for node, (scope, table, *_) in enumerate(general_problem(core.tables).leaves):
-            kind = {EVIDENCE: "evidence", ONES: "ones"}.get(table, "table")
+        for node, (scope, table, *_) in enumerate(problem.leaves):
+            kind = {EVIDENCE: "evidence", ONES: "ones", CLASSES: "classes"}.get(table, "table")
             own = table_names.get(table, "max") if table >= 0 else "".join(names[v] for v in scope)
             labels[node] = f"{kind}[{own}]"
         parent = dict(plan.tree.edges)
@@ -85,6 +86,13 @@ class MessagePlan(Sequence[Message]):
 
     def __repr__(self) -> str:
         return "\n".join(map(printable, self._lines()))
+
+
+def variable_names(core: Core, problem: Problem) -> list[str]:
+    """The network's, then those of the copies and the classes that a problem has added."""
+    names, originals = core.names, problem.originals
+    added = range(len(names), len(problem.cards))
+    return names + [f"{names[originals[v]] if v in originals else 'class'}#{v}" for v in added]
 
 
 def summary(core: Core, query: Query) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """The one mutable object of the runtime: a network's cached plans, and the policy's history."""
 
+import math
 import sys
 from functools import partial
 
@@ -77,6 +78,8 @@ class Planner:
     def _call(self, query: Query, batch: Batch, tables: Tables) -> Call:
         # Another thread may be half-way through importing JAX.
         options, setting = self.options, getattr(sys.modules.get("jax"), "default_device", None)
+        if batch.log_likelihoods and not (query.needs_logs or query.is_traced_back):
+            query = query._replace(evidence_decay=_evidence_decay(batch, options.dtype))
         return Call(
             query,
             tables,
@@ -88,6 +91,20 @@ class Planner:
             has_imported_jax=setting is not None,
             device=getattr(setting, "value", None),
         )
+
+
+def _evidence_decay(batch: Batch, dtype: str) -> float:
+    """Judged from a few cases. It is a power of two, or 0 if harmless, so that plans are reused."""
+    weighted, harmless = (
+        batch.log_likelihoods.values(),
+        -cost.HARMLESS_DECAY * np.log(np.finfo(dtype).tiny),
+    )
+    if sum(math.log(logs.shape[1]) for logs in weighted) < harmless:
+        return 0.0
+    with np.errstate(all="ignore"):
+        shares = (np.exp(logs[:16] - logs[:16].max(1, keepdims=True)).mean(1) for logs in weighted)
+        total = -sum(np.nan_to_num(np.log(share)).mean() for share in shares)
+    return 2.0 ** math.ceil(math.log2(total / batch.codes.shape[1])) if total > harmless else 0.0
 
 
 def _still_to_come(batch: Batch) -> int:

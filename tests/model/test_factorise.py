@@ -5,6 +5,9 @@ from numpy.testing import assert_allclose
 
 import tensorjt as tjt
 from tensorjt.model.potentials import Helper, Node, Piece
+from tensorjt.plan.program import Op
+from tensorjt.plan.query import Query
+from tests.engines import executable_of
 from tests.oracle import Oracle
 
 XOR = np.eye(2)[[[0, 1], [1, 0]]]
@@ -36,3 +39,10 @@ def test_a_new_kind_of_table_is_queried_learned_and_saved(tmp_path):
     for suffix in "json", "bif", "xdsl", "uai":
         tjt.save(net, tmp_path / f"net.{suffix}")
         assert_allclose(tjt.load(tmp_path / f"net.{suffix}").tables["odd"], net.tables["odd"])
+
+
+def test_a_determined_helper_is_maximised_with_the_rest():
+    roots = [tjt.CPT(name, 2, [0.4, 0.6]) for name in "abc"]
+    jt = tjt.compile(tjt.BayesianNetwork([*roots, Parity()]))
+    program = executable_of(jt, {"odd": 1}, Query("maximum", (0, 1, 2, 3))).program
+    assert {step.op for step in program.inward} == {Op.MAX}

@@ -1,0 +1,124 @@
+"""Each speed mechanism by its counts, so that switching it off fails a test."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tensorjt as tjt
+from tensorjt.execute.runner import Runner
+from tensorjt.execute.xla import device
+from tensorjt.lowering.dense_loop import DenseLoop
+from tensorjt.runtime.planner import Planner
+from tests import networks
+from tests.engines import executable_of
+
+
+def some_codes(net, count, seed=0):
+    codes = np.random.default_rng(seed).integers(-4, 2, (count, len(net.variables)))
+    return tjt.Codes(codes.clip(-1))
+
+
+@pytest.fixture
+def runners(monkeypatch):
+    """Each runner that a call has really used."""
+    used, parts = [], Runner.parts
+    monkeypatch.setattr(
+        Runner, "parts", lambda self, tables: used.append(self) or parts(self, tables)
+    )
+    return used
+
+
+def test_the_plan_that_is_shown_is_the_one_that_runs(runners):
+    net = networks.grid(4)
+    jt = tjt.compile(net)
+    for count in (1, 1, 3, 50, 300_000, 2):
+        cases = some_codes(net, count, count)
+        shown = jt.plan_for(cases)
+        jt.marginals(cases)
+        executable = runners[-1].executable
+        assert (shown.runner, shown.cases) == (runners[-1].name, count)
+        assert shown.multiply_adds == executable.program.multiply_adds
+        assert len(shown.messages) == len(executable.contraction.plan.einsums)
+    assert {runner.name.split()[0] for runner in runners} == {"NumPy,", "one"}
+    assert shown.to_frame()["runner"][0] == shown.runner
+    assert shown.runner in str(shown)
+
+
+def test_asking_changes_no_later_choice():
+    net = networks.grid(4)
+    jt, many = tjt.compile(net), some_codes(net, 2000)
+    before = jt.core.planner.history
+    assert len({str(jt.plan_for(many)) for _ in range(100)}) == 1
+    assert jt.core.planner.history is before
+
+
+def test_a_loop_of_single_cases_moves_to_faster_runners():
+    net = networks.grid(4)
+    jt, names = tjt.compile(net), {}
+    batches = [jt.encoder.encode(some_codes(net, 1, seed)) for seed in range(50)]
+    for call in range(5000):
+        decision = jt.core.planner.choose(jt._marginals, batches[call % 50], jt.core.tables)
+        names.setdefault(type(decision.runner).__name__, call)
+    assert list(names) == ["DenseRunner", "PackedRunner", "JitRunner"]
+    assert decision.is_tuned
+    assert not any(decision.pattern)
+
+
+def test_observed_columns_get_a_smaller_plan():
+    net = networks.grid(8)
+    codes = np.full((100, 64), -1)
+    codes[:, np.arange(64) % 3 == 0] = np.random.default_rng(0).integers(2, size=(100, 22))
+    special, general = (
+        tjt.compile(net).plan_for(c) for c in (tjt.Codes(codes), some_codes(net, 100))
+    )
+    assert special.is_specialised
+    assert not general.is_specialised
+    assert 4 * special.multiply_adds < general.multiply_adds
+    assert "#" in str(special.messages)
+
+
+def test_zeros_are_skipped():
+    jt = tjt.compile(networks.chain(10, np.where(np.eye(20), 0, -np.inf)))
+    executable = executable_of(jt, some_codes(jt.model, 100))
+    assert 4 * len(executable.circuit(narrows=False).left) < executable.program.multiply_adds
+
+
+def test_rescaling_allows_for_the_likelihoods(monkeypatch):
+    rng, redone, redo = np.random.default_rng(0), [], Planner.choose_redo
+    monkeypatch.setattr(Planner, "choose_redo", lambda *all: redone.append(all[-1]) or redo(*all))
+    move = np.full((8, 8), 0.01) + 0.92 * np.eye(8)
+    cpts = [tjt.CPT(f"h{t}", 8, move, [f"h{t - 1}"], name="move") for t in range(1, 600)]
+    net = tjt.BayesianNetwork([tjt.CPT("h0", 8, move[0]), *cpts])
+    evidence = {name: tjt.Likelihood(log=2 * rng.normal(size=(8, 8))) for name in net.variables}
+    assert np.isfinite(tjt.compile(net, backend="numpy").log_evidence(evidence)).all()
+    assert not redone
+
+
+def test_a_chain_of_large_tables_is_a_loop_over_few_shapes():
+    rng = np.random.default_rng(0)
+    net = networks.chain(60, rng.normal(size=(120, 120)))
+    jt, cases = tjt.compile(net, backend="jax"), some_codes(net, 5)
+    loop = executable_of(jt, cases).lowered(narrows=True)
+    assert isinstance(loop, DenseLoop)
+    assert len(loop.shapes) < 20
+    counts, expected = (
+        each.expected_counts(cases)[0] for each in (jt, tjt.compile(net, backend="numpy"))
+    )
+    for name, table in counts.items():
+        assert_allclose(table, expected[name], atol=1e-12)
+
+
+def test_an_untested_xla_gets_nothing_undocumented(monkeypatch):
+    net = networks.sprinkler()
+
+    def lowered():
+        jt = tjt.compile(net)
+        return jax.jit(jt.jax.mpe).lower(jt.params).as_text()
+
+    assert ("xla_cpu_small_call" in lowered()) == device.is_tested_xla()
+    monkeypatch.setattr("jaxlib.version.__version__", "0.99.0")
+    assert "xla_cpu_small_call" not in lowered()
+    monkeypatch.setattr("tensorjt.execute.xla.runner._CPU_OPTIONS", {"no_such_option": 1})
+    best = tjt.compile(net, backend="jax").mpe({"W": 1})
+    assert best.assignment == tjt.compile(net).mpe({"W": 1}).assignment
