@@ -169,7 +169,13 @@ class Traced:
         if (on_cpu, width) not in self._functions:
             walks = executable.query.is_traced_back
             self._functions[on_cpu, width] = TileFunction(executable, lowered, width, on_cpu, walks)
-        return self._functions[on_cpu, width], lanes
+        function = self._functions[on_cpu, width]
+        if on_cpu:
+            # Every call gets new memory. More than malloc reuses must serve many tiles to pay.
+            entries = function.interpreter.rows + len(self._case_entries) + len(lowered.results)
+            reused = cost.REUSED_BYTES / (entries * dtype.itemsize)
+            lanes = min(lanes, power_of_two(max(reused, count / 8, cost.CPU_FEW_LANES / 2)))
+        return function, lanes
 
     def _shared_values(self, semiring: Semiring, tables: Shifted) -> Array:
         if not semiring.is_log:
