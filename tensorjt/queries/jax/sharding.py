@@ -14,7 +14,7 @@ from jax.core import ShapedArray
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from tensorjt.lowering.semirings import Array
 
@@ -49,14 +49,22 @@ def with_automatic_axes(function: Callable[..., Any], arguments: Any, by_case: A
 
     The results' first axis is sharded as that of the arrays `by_case`.
     """
-    meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(arguments)]
-    mesh = next((m for m in (jax.sharding.get_abstract_mesh(), *meshes) if m.explicit_axes), None)
-    if mesh is None:
+    leaves, tree = jax.tree.flatten(arguments)
+    shardings = [jax.typeof(leaf).sharding for leaf in leaves]
+    meshes = jax.sharding.get_abstract_mesh(), *(each.mesh for each in shardings)
+    mesh = next((each for each in meshes if each.explicit_axes), None)
+    # JAX cannot differentiate `auto_axes` inside a `shard_map`, so there it is a last resort.
+    if mesh is None or (mesh.manual_axes and not any(any(each.spec) for each in shardings)):
         return function(arguments)
+
+    def of_placed(placed: dict[int, Array]) -> Any:
+        return function(tree.unflatten([placed.get(*pair) for pair in enumerate(leaves)]))
+
     axes = next(filter(None, (jax.typeof(array).sharding.spec[0] for array in by_case)), None)
     sharding = NamedSharding(mesh, PartitionSpec(axes) if axes else PartitionSpec())
-    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=sharding)
-    return automatic(arguments)
+    automatic = jax.sharding.auto_axes(of_placed, axes=mesh.explicit_axes, out_sharding=sharding)
+    # An array that is on no mesh goes round it: under `vmap`, its gradient could not come back.
+    return automatic({at: leaves[at] for at, each in enumerate(shardings) if not each.mesh.empty})
 
 
 def allow_partitioning(primitive: Primitive) -> None:
@@ -96,7 +104,10 @@ def on_each_device(
             return NamedSharding(mesh, PartitionSpec(None, own))
 
         def local(*arrays: Array) -> Any:
-            return lax.psum(function(*arrays), axes) if is_summed and axes else function(*arrays)
+            # This is traced while XLA compiles, under whatever mesh the caller has set then.
+            with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+                results = function(*arrays)
+                return lax.psum(results, axes) if is_summed and axes else results
 
         return mesh, local, jax.tree.map(placed, results), jax.tree.map(placed, operands)
 
