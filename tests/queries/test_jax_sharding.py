@@ -57,7 +57,7 @@ def main():
         return jax.shard_map(lambda *own: jax.lax.psum(loss(*own), "data"), mesh=mesh, **specs)
 
     automatic = jax.make_mesh((2, 2), ("model", "data"), (AxisType.Auto,) * 2)
-    explicit = jax.make_mesh((4,), ("data",), (AxisType.Explicit,))
+    explicit = jax.make_mesh((2, 2), ("model", "data"), (AxisType.Explicit,) * 2)
     for loss, plain, mesh, is_set in [
         (posteriors, plain_posteriors, automatic, False),
         (crf, plain_crf, explicit, False),
@@ -74,8 +74,10 @@ def main():
 
     with jax.set_mesh(explicit):
         draws = jt.jax.sample(jt.params, jax.random.key(0), given[2])
+        by_link = jax.grad(crf)(*given)  # Outside jit, what the backward pass needs is sharded too.
+    assert_trees_close(by_link, expected[1][0])
     assert draws.sharding.spec[0] == "data"
-    assert (np.asarray(draws) == np.where(codes < 0, np.asarray(draws) % 2, codes)).all()
+    assert draws.tolist() == jt.jax.sample(jt.params, jax.random.key(0), codes).tolist()
 
 
 if __name__ == "__main__":

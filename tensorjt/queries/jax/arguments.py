@@ -24,6 +24,14 @@ class Arguments(NamedTuple):
     scores: Sequence[Array]
     weights: Sequence[Array]
 
+    @property
+    def dtype(self) -> Any:
+        """That of the results."""
+        dtype = jnp.result_type(*(self.params.values() or [*self.scores, *self.weights] or [float]))
+        if dtype not in (np.float32, np.float64):
+            raise ModelError(f"params must be float32 or float64, not {dtype}.")
+        return dtype
+
 
 class Keys(NamedTuple):
     """The static part of the arguments."""
@@ -83,19 +91,10 @@ class Call(NamedTuple):
     """The number of cases, or None if no argument has a case axis."""
 
     @classmethod
-    def of(
-        cls,
-        graph: FactorGraph,
-        function: LogPartition,
-        given: Arguments,
-        keys: Keys,
-        length: int | None,
-    ) -> "Call":
+    def of(cls, graph: FactorGraph, function: LogPartition, given: Arguments, keys: Keys) -> "Call":
         """`function` has only the promises so far."""
-        floats = given.params.values() or [*given.scores, *given.weights] or [float]
-        if (dtype := jnp.result_type(*floats)) not in (np.float32, np.float64):
-            raise ModelError(f"params must be float32 or float64, not {dtype}.")
-        count = 1 if length is None else length
+        length = next(map(len, with_case_axis(graph, given, keys)), None)
+        dtype, count = given.dtype, 1 if length is None else length
 
         def tables(own: list[Block]) -> Array:
             arrays = [b.logs if b.name is None else given.params[b.name] for b in own]

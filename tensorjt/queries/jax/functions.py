@@ -27,7 +27,7 @@ from tensorjt.queries.jax.inputs import (
 )
 from tensorjt.queries.jax.log_partition import LogPartition, Part, Programs
 from tensorjt.queries.jax.packing import unpack
-from tensorjt.queries.jax.sharding import with_automatic_axes
+from tensorjt.queries.jax.sharding import over_explicit_axes
 from tensorjt.queries.parameters import check_names
 from tensorjt.system.forking import require_jax
 
@@ -168,7 +168,7 @@ class JaxFunctions:
         codes: Any,
         log_potentials: ByVariable | None,
         potentials: ByVariable | None,
-        *others: Array,
+        key: Array | None = None,
         static: tuple[Any, ...] = (),
     ) -> Any:
         require_jax("jt.jax")
@@ -179,7 +179,7 @@ class JaxFunctions:
         weights = by_variables(core, potentials, "potentials")
         given = Arguments(tables, code_array(codes), [*scores.values()], [*weights.values()])
         with core.naming_variables():
-            return self._jitted(query, static, Keys(tuple(scores), tuple(weights)), given, *others)
+            return self._jitted(query, static, Keys(tuple(scores), tuple(weights)), given, key)
 
 
 def _run(
@@ -189,15 +189,22 @@ def _run(
     static: tuple[Any, ...],
     keys: Keys,
     given: Arguments,
-    *others: Array,
+    key: Array | None,
 ) -> Any:
-    by_case = with_case_axis(graph, given, keys)
-    length = len(by_case[0]) if by_case else None
+    by_case, uniforms = with_case_axis(graph, given, keys), []
+    if key is not None:
+        # Drawn before the cases are divided, or each device would draw the same.
+        shape = len(graph.cards), len(by_case[0]) if by_case else 1
+        dtype = given.dtype
+        try:
+            uniforms = [jax.random.uniform(key, shape, dtype).T]
+        except (TypeError, ValueError) as error:
+            raise OptionError(_NEEDS_KEY) from error
 
-    def answer(arrays: tuple[Any, ...]) -> Any:
-        return query(Call.of(graph, function, arrays[0], keys, length), *static, *arrays[1:])
+    def answer(arrays: tuple[Arguments, list[Array]]) -> Any:
+        return query(Call.of(graph, function, arrays[0], keys), *static, *arrays[1])
 
-    return with_automatic_axes(answer, (given, *others), by_case)
+    return over_explicit_axes(answer, (given, uniforms), by_case + uniforms)
 
 
 def _log_partition(call: Call) -> Array:
@@ -240,11 +247,5 @@ def _mpe(call: Call) -> tuple[Array, Array]:
     return call.result(best, invalid=-1), call.result(log_score)
 
 
-def _sample(call: Call, key: Array) -> Array:
-    function, point = call.function, call.point
-    shape = len(function.programs.graph.cards), point.codes.shape[1]
-    try:
-        uniforms = jax.random.uniform(key, shape, point.parts[Part.TABLES].dtype)
-    except (TypeError, ValueError) as error:
-        raise OptionError(_NEEDS_KEY) from error
-    return call.result(primitives.assignment(function, point, uniforms), invalid=-1)
+def _sample(call: Call, uniforms: Array) -> Array:
+    return call.result(primitives.assignment(call.function, call.point, uniforms.T), invalid=-1)

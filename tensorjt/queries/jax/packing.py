@@ -18,11 +18,17 @@ import numpy as np
 from jax import lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
 from tensorjt.graph import Scope
 from tensorjt.lowering.semirings import Array
-from tensorjt.queries.jax.sharding import lower_plainly, typed_like, varying_alike
+from tensorjt.queries.jax.sharding import (
+    lower_plainly,
+    mapped_size,
+    register_batching,
+    typed_like,
+    varying_alike,
+)
 
 _FEW_PIECES = 48
 """Slices run faster than gathers, and so many take only a second to compile."""
@@ -93,9 +99,7 @@ def _linear(name: str, function: Any, types: Any, transpose: Any) -> Primitive:
     def jvp(primals: Sequence[Array], tangents: Sequence[Any], *, shapes: Shapes) -> Any:
         return bind(primals, shapes), bind(map(ad.instantiate_zeros, tangents), shapes)
 
-    def batch(_: Any, arrays: Sequence[Array], axes: Sequence[Any], *, shapes: Shapes) -> Any:
-        if set(axes) == {None}:
-            return (results := bind(arrays, shapes)), [None] * len(results)
+    def batch(arrays: Sequence[Array], axes: Sequence[Any], *, shapes: Shapes) -> Any:
         size = mapped_size(arrays, axes)
         stacked = [
             jnp.broadcast_to(a, (size, *a.shape)) if axis is None else jnp.moveaxis(a, axis, 0)
@@ -112,13 +116,8 @@ def _linear(name: str, function: Any, types: Any, transpose: Any) -> Primitive:
     mlir.register_lowering(primitive, lower)
     ad.primitive_jvps[primitive] = jvp
     ad.primitive_transposes[primitive] = transpose
-    batching.fancy_primitive_batchers[primitive] = batch
+    register_batching(primitive, batch)
     return primitive
-
-
-def mapped_size(arrays: Sequence[Array], axes: Sequence[int | None]) -> int:
-    """In a batching rule, the length of the mapped axis."""
-    return next(int(a.shape[x]) for a, x in zip(arrays, axes, strict=True) if x is not None)
 
 
 _pack = _linear("tensorjt_pack", _packed, _packed_type, _pack_transpose)

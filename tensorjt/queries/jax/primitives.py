@@ -18,14 +18,13 @@ import jax.numpy as jnp
 from jax import lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
 from tensorjt.execute.xla.device import our_settings
 from tensorjt.lowering.semirings import Array
 from tensorjt.queries.jax import derivatives, sharding
 from tensorjt.queries.jax.derivatives import CASES, Filled, Slot
 from tensorjt.queries.jax.log_partition import GIVEN, NO_PROMISES, LogPartition, Part, Parts, Point
-from tensorjt.queries.jax.packing import mapped_size
 
 _POINT = 1 + len(GIVEN)
 _CACHED_ENTRIES = 2**16
@@ -197,13 +196,10 @@ def _derivative_transpose(
 
 
 def _as_more_cases(
-    primitive: Primitive, _: Any, arrays: Sequence[Array], axes: Axes, /, **static: Any
+    primitive: Primitive, arrays: Sequence[Array], axes: Axes, /, **static: Any
 ) -> tuple[list[Array], Axes]:
     """Fold the mapped axis into the cases, unless it is one of the shared tables."""
-    if set(axes) == {None}:
-        results = _bind(primitive, arrays, **static)
-        return results, [None] * len(results)
-    size, (_, count) = mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
+    size, (_, count) = sharding.mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
     if axes[1] is not None and arrays[1].size:
         return _one_by_one(primitive, arrays, axes, **static)
     # Merged axes stay sharded only by the first, so that is the one more likely to be the data's.
@@ -235,20 +231,20 @@ def _one_by_one(
         return _bind(primitive, [own.get(*pair) for pair in enumerate(arrays)], **static)
 
     mapped = {at: jnp.moveaxis(arrays[at], x, 0) for at, x in enumerate(axes) if x is not None}
-    if mapped_size(arrays, axes) == 1:
+    if sharding.mapped_size(arrays, axes) == 1:
         results = [each[None] for each in one({at: array[0] for at, array in mapped.items()})]
     else:
         results = lax.map(one, mapped)
     return results, [0] * len(results)
 
 
-def _derivative_batch(context: Any, arrays: Sequence[Array], axes: Axes, **static: Any) -> Any:
+def _derivative_batch(arrays: Sequence[Array], axes: Axes, **static: Any) -> Any:
     function, slots, result = static["function"], static["slots"], static["result"]
     point_axes, slot_axes, known = _operands(axes, slots)
     mixes = result.is_summed or any(slot.is_summed and axis is not None for slot, axis in slot_axes)
-    if set(axes) == {None} or not (mixes or (known and slots)):
-        return _as_more_cases(_derivative, context, arrays, axes, **static)
-    size, (_, count) = mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
+    if not (mixes or (known and slots)):
+        return _as_more_cases(_derivative, arrays, axes, **static)
+    size, (_, count) = sharding.mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
 
     # A summed slot would mix up the mapped calls, so each case gets a copy of its own.
     def by_case(*arrays: Array) -> list[Array]:
@@ -294,7 +290,7 @@ def _primitive(name: str, compute: Callable[..., Any], types: Callable[..., Any]
     # As a rule of its own, so that an export for several platforms lays out the CPU's apart.
     mlir.register_lowering(primitive, partial(lower), platform="cpu")
     sharding.allow_partitioning(primitive)
-    batching.fancy_primitive_batchers[primitive] = partial(_as_more_cases, primitive)
+    sharding.register_batching(primitive, partial(_as_more_cases, primitive))
     return primitive
 
 
@@ -304,4 +300,4 @@ _assignment = _primitive("tensorjt_assignment", _compute_assignment, _assignment
 ad.primitive_jvps[_value] = _value_jvp
 ad.primitive_jvps[_derivative] = _derivative_jvp
 ad.primitive_transposes[_derivative] = _derivative_transpose
-batching.fancy_primitive_batchers[_derivative] = _derivative_batch
+sharding.register_batching(_derivative, _derivative_batch)

@@ -1,20 +1,22 @@
 """Cases that are spread over devices: each device runs the whole program on its own.
 
 XLA must not partition the program itself. It would gather the cases, as the loops' counts depend
-on the data. In every array here the cases are on the last axis.
+on the data. On explicit mesh axes `shard_map` prevents that. On automatic ones only XLA knows how
+the cases are sharded, so it is given a rule to divide them by.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax._src import dispatch
 from jax.core import ShapedArray
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.extend.core import Primitive
-from jax.interpreters import mlir
-from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
+from jax.interpreters import batching, mlir
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from tensorjt.lowering.semirings import Array
 
@@ -44,27 +46,55 @@ def lower_plainly(function: Callable[..., Any], context: Any, *operands: Any) ->
     return mlir.lower_fun(function)(context.replace(avals_in=types), *operands)
 
 
-def with_automatic_axes(function: Callable[..., Any], arguments: Any, by_case: Any) -> Any:
-    """`function(arguments)`, with any explicit mesh axes left to the compiler.
+def over_explicit_axes(function: Callable[..., Any], arguments: Any, by_case: Any) -> Any:
+    """`function(arguments)`, on each device's own cases if their type says how they are sharded.
 
-    The results' first axis is sharded as that of the arrays `by_case`.
+    The arrays `by_case` among the arguments have the cases on their first axis, as the results do.
     """
-    leaves, tree = jax.tree.flatten(arguments)
-    shardings = [jax.typeof(leaf).sharding for leaf in leaves]
-    meshes = jax.sharding.get_abstract_mesh(), *(each.mesh for each in shardings)
-    mesh = next((each for each in meshes if each.explicit_axes), None)
-    # JAX cannot differentiate `auto_axes` inside a `shard_map`, so there it is a last resort.
-    if mesh is None or (mesh.manual_axes and not any(any(each.spec) for each in shardings)):
+    shardings = [jax.typeof(leaf).sharding for leaf in jax.tree.leaves(arguments)]
+    mesh = next((each.mesh for each in shardings if any(each.spec)), None)
+    if mesh is None:
         return function(arguments)
-
-    def of_placed(placed: dict[int, Array]) -> Any:
-        return function(tree.unflatten([placed.get(*pair) for pair in enumerate(leaves)]))
-
     axes = next(filter(None, (jax.typeof(array).sharding.spec[0] for array in by_case)), None)
-    sharding = NamedSharding(mesh, PartitionSpec(axes) if axes else PartitionSpec())
-    automatic = jax.sharding.auto_axes(of_placed, axes=mesh.explicit_axes, out_sharding=sharding)
-    # An array that is on no mesh goes round it: under `vmap`, its gradient could not come back.
-    return automatic({at: leaves[at] for at, each in enumerate(shardings) if not each.mesh.empty})
+    cases, with_cases = PartitionSpec(axes), set(map(id, by_case))
+    specs = jax.tree.map(lambda a: cases if id(a) in with_cases else PartitionSpec(), arguments)
+
+    def placed(array: Array, spec: PartitionSpec) -> Array:
+        must_move = any(spec) or any(jax.typeof(array).sharding.spec)
+        return jax.reshard(array, NamedSharding(mesh, spec)) if must_move else array
+
+    if axes:
+        names = {axes} if isinstance(axes, str) else set(axes)
+        function = jax.shard_map(
+            function, mesh=mesh, in_specs=(specs,), out_specs=cases, axis_names=names
+        )
+    return function(jax.tree.map(placed, arguments, specs))
+
+
+def register_batching(primitive: Primitive, rule: Callable[..., Any]) -> None:
+    """`rule(arrays, axes, **static)` gets only a device's own part of the mapped axis."""
+
+    def batch(_: Any, arrays: Sequence[Array], axes: Sequence[Any], **static: Any) -> Any:
+        def bind(*arrays: Array) -> list[Array]:
+            return list(primitive.bind(*varying_alike(arrays), **static))
+
+        if set(axes) == {None}:
+            return (results := bind(*arrays)), [None] * len(results)
+        pairs = list(zip(arrays, axes, strict=True))
+        if not any(jax.typeof(a).sharding.spec[axis] for a, axis in pairs if axis is not None):
+            return rule(arrays, axes, **static)
+        arrays = [a if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in pairs]
+        mapped = jax.vmap(bind, tuple(None if axis is None else 0 for axis in axes))
+        by_case = [a for a, axis in zip(arrays, axes, strict=True) if axis is not None]
+        results = over_explicit_axes(lambda own: mapped(*own), arrays, by_case)
+        return results, [0] * len(results)
+
+    batching.fancy_primitive_batchers[primitive] = batch
+
+
+def mapped_size(arrays: Sequence[Array], axes: Sequence[int | None]) -> int:
+    """In a batching rule, the length of the mapped axis."""
+    return next(int(a.shape[x]) for a, x in zip(arrays, axes, strict=True) if x is not None)
 
 
 def allow_partitioning(primitive: Primitive) -> None:
@@ -78,7 +108,8 @@ def is_partitioned(context: Any) -> bool:
     if module.lowering_parameters.for_export:  # The rule below cannot be serialised.
         return False
     if mesh := getattr(module.axis_context, "mesh", None):
-        return bool(set(mesh.axis_names) - set(module.axis_context.manual_axes))
+        automatic = set(mesh.auto_axes) - set(module.axis_context.manual_axes)
+        return bool(automatic) and isinstance(mesh, Mesh)
     return len(getattr(module.axis_context, "device_assignment", None) or ()) > 1
 
 
@@ -87,7 +118,7 @@ def on_each_device(
 ) -> list[Array]:
     """`function(*arrays)`, whose results have a column for each case, or their sum.
 
-    An array has the cases if it has as many columns as the first. Otherwise it is common to them.
+    A matrix has the cases if it has as many columns as the first. Otherwise it is common to them.
     """
     count = arrays[0].shape[1]
     if count < 2:
