@@ -49,11 +49,15 @@ def assignment(function: LogPartition, point: Point, *uniforms: Array) -> Array:
 
 
 def _flat(point: Point) -> list[Array]:
-    return [point.codes, *(point.parts[part] for part in GIVEN)]
+    # A part with no rows travels as one zero. Under `shard_map`, JAX 0.11 crashes on an empty array
+    # that a backward pass needs.
+    parts = (point.parts[part] for part in GIVEN)
+    return [point.codes, *(each if len(each) else jnp.zeros((1, 1), each.dtype) for each in parts)]
 
 
-def _point(arrays: Sequence[Array]) -> Point:
-    return Point(arrays[0], dict(zip(GIVEN, arrays[1:_POINT], strict=True)))
+def _point(function: LogPartition, arrays: Sequence[Array]) -> Point:
+    parts = zip(GIVEN, arrays[1:_POINT], strict=True)
+    return Point(arrays[0], {part: a if function.of(part) else a[:0] for part, a in parts})
 
 
 def _bind(primitive: Primitive, arrays: Sequence[Array], /, **static: Any) -> list[Array]:
@@ -79,7 +83,7 @@ def _operands(arrays: Sequence[Any], slots: Sequence[Slot]) -> tuple[Any, list[A
 
 
 def _compute_value(*arrays: Array, function: LogPartition, kept: Sequence[Slot]) -> list[Array]:
-    return derivatives.value(function, _point(arrays), kept)
+    return derivatives.value(function, _point(function, arrays), kept)
 
 
 def _compute_derivative(
@@ -88,11 +92,11 @@ def _compute_derivative(
     point, filled, known = _operands(arrays, slots)
     if known:
         return [derivatives.from_each_case(lambda *_: known[0], filled, result)]
-    return [derivatives.derivative(function, _point(point), filled, result)]
+    return [derivatives.derivative(function, _point(function, point), filled, result)]
 
 
 def _compute_assignment(*arrays: Array, function: LogPartition) -> list[Array]:
-    return [function.assignment(derivatives.with_logs(_point(arrays)), *arrays[_POINT:])]
+    return [function.assignment(derivatives.with_logs(_point(function, arrays)), *arrays[_POINT:])]
 
 
 def _value_types(
@@ -118,10 +122,10 @@ def _assignment_types(codes: ShapedArray, *_: Any, function: LogPartition) -> li
 # Differentiation.
 
 
-def _moves(tangents: Sequence[Any], count: int) -> Filled:
+def _moves(function: LogPartition, tangents: Sequence[Any], count: int) -> Filled:
     """A point's tangents, as one direction for all the cases and one for each."""
     pairs = zip(GIVEN, tangents[1:_POINT], strict=True)
-    moved = {part: each for part, each in pairs if not isinstance(each, ad.Zero) and len(each)}
+    moved = {part: t for part, t in pairs if not isinstance(t, ad.Zero) and function.of(part)}
     groups: dict[bool, dict[Part, Array]] = {}
     for part, tangent in moved.items():
         # A lone case's direction is of either kind, so it joins the tables' and saves a run.
@@ -153,7 +157,7 @@ def _value_jvp(
     point: Sequence[Array], tangents: Sequence[Any], *, function: LogPartition, kept: Sequence[Slot]
 ) -> tuple[list[Array], list[Any]]:
     count = point[0].shape[1]
-    moves = _moves(tangents, count)
+    moves = _moves(function, tangents, count)
     more = [slot for slot, _ in moves if _should_keep(function, slot, count, len(moves) == 1)]
     slots = tuple(dict.fromkeys([*kept, *more]))
     log_z, *gradients = _bind(_value, point, function=function, kept=slots)
@@ -173,7 +177,7 @@ def _derivative_jvp(
     bind = partial(_differentiate, function, point)
     primal = bind(filled, result := static["result"], *known)
     change = jnp.zeros_like(primal)
-    for move in _moves(tangents, point[0].shape[1]):
+    for move in _moves(function, tangents, point[0].shape[1]):
         change += bind([*filled, move], result)
     for at, move in enumerate(_operands(tangents, static["slots"])[1]):
         if not isinstance(move[1], ad.Zero):
@@ -200,7 +204,8 @@ def _as_more_cases(
 ) -> tuple[list[Array], Axes]:
     """Fold the mapped axis into the cases, unless it is one of the shared tables."""
     size, (_, count) = sharding.mapped_size(arrays, axes), _unmapped_shape(arrays[0], axes[0])
-    if axes[1] is not None and arrays[1].size:
+    absent = [at for at, part in enumerate(GIVEN, 1) if not static["function"].of(part)]
+    if axes[1] is not None and 1 not in absent:
         return _one_by_one(primitive, arrays, axes, **static)
     # Merged axes stay sharded only by the first, so that is the one more likely to be the data's.
     place, shape = (2, (count, size)) if axes[0] is None else (1, (size, count))
@@ -208,10 +213,9 @@ def _as_more_cases(
 
     def folded(at: int, array: Array, axis: int | None) -> Array:
         rows, columns = _unmapped_shape(array, axis)
-        is_part = 0 < at < _POINT
-        if is_part and not rows:
-            return jnp.zeros((0, 1), array.dtype)
-        if axis is None and ((is_part and columns == 1) or at in summed):
+        if at in absent:
+            return jnp.zeros((1, 1), array.dtype)
+        if axis is None and ((0 < at < _POINT and columns == 1) or at in summed):
             return array
         array = jnp.expand_dims(array, place) if axis is None else jnp.moveaxis(array, axis, place)
         return jnp.broadcast_to(array, (rows, *shape)).reshape(rows, size * count)
