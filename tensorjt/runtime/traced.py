@@ -11,13 +11,13 @@ import numpy as np
 from jax import lax
 
 from tensorjt.execute.executable import Executable
-from tensorjt.execute.runner import Answer, CaseEntries, Inputs
+from tensorjt.execute.runner import Answer, Inputs
 from tensorjt.execute.xla import device
+from tensorjt.execute.xla.arguments import Arguments
 from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.execute.xla.indexing import take
 from tensorjt.execute.xla.layout import layout, power_of_two
 from tensorjt.execute.xla.semirings import SMOOTH_LINEAR, WIDE_LOG
-from tensorjt.execute.xla.shifts import Segments, Shifted
 from tensorjt.execute.xla.tiles import Results, Tile, TileFunction, over_tiles
 from tensorjt.graph import Scope
 from tensorjt.lowering.circuit import Circuit
@@ -27,15 +27,14 @@ from tensorjt.plan.contraction import Contraction, contraction
 from tensorjt.plan.problem import Problem, general_problem, simplified_problem
 from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.search import Search
-from tensorjt.plan.tables import CONSTANTS, FLOOR, Ints
+from tensorjt.plan.tables import Ints
 from tensorjt.runtime.planner import Planner
 
 
 class Spec(NamedTuple):
     """Which function of the network is meant.
 
-    It takes the entries of the shared tables, in order, and for each case its codes and its scores:
-    the log-potential of each state of each variable, then the entries of the `per_case` tables.
+    It takes the shared tables, and each case's codes and scores, as `Arguments` says.
     """
 
     query: Query
@@ -44,11 +43,13 @@ class Spec(NamedTuple):
     zeros: bool = False
     """Whether the model's zeros are zero whatever the tables hold."""
     pattern: Pattern = Pattern()
+    scored: Scope | None = None
+    """None for all of them."""
 
 
 def executable_for(planner: Planner, spec: Spec) -> Executable:
     """On the general plan, or on one that relies on the spec's promises."""
-    tables, options, (query, per_case, dtype, zeros, pattern) = (
+    tables, options, (query, per_case, dtype, zeros, pattern, _) = (
         planner.tables,
         planner.options,
         spec,
@@ -75,22 +76,9 @@ class Traced:
     def __init__(self, planner: Planner, spec: Spec) -> None:
         self.executable, self._options = executable_for(planner, spec), planner.options
         self._functions: dict[tuple[bool, int], TileFunction] = {}
-        tables, graph = planner.tables, planner.tables.graph
-        sizes = [table.size for table in graph.log_tables]
-        uses = np.bincount(graph.table_of, minlength=len(sizes)).tolist()
-        shared = sorted(set(range(len(sizes))).difference(spec.per_case))
-        self._tables = Segments([sizes[t] for t in shared], [uses[t] for t in shared])
-        self._scores = Segments(
-            [*graph.cards[: graph.visible], *(sizes[t] for t in spec.per_case)],
-            [1] * graph.visible + [uses[t] for t in spec.per_case],
-        )
-        is_shared = np.repeat([True, *np.isin(range(len(sizes)), shared)], [CONSTANTS, *sizes])
-        _, table_entries, self._case_entries = self.executable.first_slice
-        self._table_entries = (np.cumsum(is_shared, dtype=np.int32) - 1)[table_entries]
-        self._states = CaseEntries.of(tables, np.arange(tables.evidence_starts[-1]))
-        own = [tables.possible[tables.starts[t] : tables.starts[t + 1]] for t in spec.per_case]
-        self._possible_shared = tables.possible[is_shared][CONSTANTS:] if spec.zeros else True
-        self._possible_own = np.concatenate([np.zeros(0, bool), *own]) | (not spec.zeros)
+        everything = tuple(range(planner.tables.graph.visible))
+        scored = everything if spec.scored is None else spec.scored
+        self._arguments = Arguments(self.executable, spec.per_case, scored, spec.zeros)
 
     def posteriors(
         self, shared: Array, codes: Array, scores: Array, weights: Array | None = None
@@ -119,18 +107,14 @@ class Traced:
         function, lanes = self._function(count, dtype)
         # Both passes then read one copy of these constants, and XLA folds nothing into them.
         indices = lax.optimization_barrier(function.indices)
-        (logs, shifts), scale = self._tables.shifted(
-            jnp.where(self._possible_shared, shared, -np.inf)
-        )
-        logs = jnp.concatenate([jnp.array([-np.inf, 0, -np.inf], dtype), logs])
-        tables = Shifted(logs, jnp.pad(shifts, (CONSTANTS, 0)))
+        tables, scale = self._arguments.shifted(shared)
 
         def each(
-            semiring: Semiring, values: Array, buffer: Array, tile: Tile
+            semiring: Semiring, inputs: Inputs, buffer: Array, tile: Tile
         ) -> tuple[Array, Results]:
             own = scores if scores.shape[1] < count or not len(scores) else tile.of(scores)
-            evidence, own_scale = self._evidence(semiring, values, tile.of(codes), own)
-            buffer = function.run(indices, semiring, buffer, values, evidence)
+            evidence, own_scale = self._arguments.evidence(semiring, inputs, tile.of(codes), own)
+            buffer = function.run(indices, semiring, buffer, inputs.shared, evidence)
             answer = function.read(
                 indices,
                 semiring,
@@ -141,17 +125,17 @@ class Traced:
             return buffer, self._results(function, semiring, answer, own_scale, dtype, tile)
 
         first = WIDE_LOG if self.executable.query.is_traced_back else SMOOTH_LINEAR
-        values = self._shared_values(first, tables)
-        buffer = function.new_buffer(lanes, values.dtype)
-        _, results = over_tiles(partial(each, first, values), buffer, count, count)
+        inputs = self._arguments.inputs(first, tables)
+        buffer = function.new_buffer(lanes, inputs.shared.dtype)
+        _, results = over_tiles(partial(each, first, inputs), buffer, count, count)
 
         def redone() -> Results:
-            values = self._shared_values(COMPENSATED, tables)
+            inputs = self._arguments.inputs(COMPENSATED, tables)
             work = cost.CPU_REDO_PRODUCTS if function.on_cpu else cost.GPU_REDO_PRODUCTS
             few = power_of_two(work / max(self.executable.program.multiply_adds, 1))
-            buffer = function.new_buffer(min(lanes, few), values.dtype)
+            buffer = function.new_buffer(min(lanes, few), inputs.shared.dtype)
             doubtful = jnp.argsort(is_trusted).astype(np.int32), (~is_trusted).sum(dtype=np.int32)
-            redo = partial(each, COMPENSATED, values)
+            redo = partial(each, COMPENSATED, inputs)
             return over_tiles(redo, buffer, count, doubtful[1], doubtful[0], results)[1]
 
         is_trusted = results.columns[1]
@@ -172,31 +156,11 @@ class Traced:
         function = self._functions[on_cpu, width]
         if on_cpu:
             # Every call gets new memory. More than malloc reuses must serve many tiles to pay.
-            entries = function.interpreter.rows + len(self._case_entries) + len(lowered.results)
+            beside = len(self._arguments.case_entries.positions) + len(lowered.results)
+            entries = function.interpreter.rows + beside
             reused = cost.REUSED_BYTES / (entries * dtype.itemsize)
             lanes = min(lanes, power_of_two(max(reused, count / 8, cost.CPU_FEW_LANES / 2)))
         return function, lanes
-
-    def _shared_values(self, semiring: Semiring, tables: Shifted) -> Array:
-        if not semiring.is_log:
-            tables = tables._replace(
-                logs=tables.logs.at[FLOOR].set(self.executable.program.log_floor)
-            )
-        return take(semiring.from_shifted(*tables), self._table_entries)
-
-    def _evidence(
-        self, semiring: Semiring, shared: Array, codes: Array, scores: Array
-    ) -> tuple[Array, Array]:
-        """A tile's inputs, and in parts what their shifts take out of ln Z."""
-        if not len(scores):
-            entries = CaseEntries(*(each[self._case_entries] for each in self._states))
-            return Inputs(shared, entries).evidence(semiring, codes, None), 0.0
-        own = jnp.broadcast_to(
-            self._possible_own[:, None], (len(self._possible_own), codes.shape[1])
-        )
-        allowed = jnp.concatenate([self._states.allowed(codes), own])
-        shifted, scale = self._scores.shifted(jnp.where(allowed, scores, -np.inf))
-        return take(semiring.from_shifted(*shifted), self._case_entries), scale
 
     def _results(
         self,
@@ -237,9 +201,8 @@ def _placed(positions: Ints, size: int, values: Array) -> Array:
     """The result, whose other entries are zero."""
     if np.array_equal(positions, np.arange(size)):
         return values
-    if (
-        np.bincount(positions).max(initial=0) > 1
-    ):  # Uses of a tied table that lost different states.
+    # The uses of a tied table may have lost different states, and then overlap.
+    if np.bincount(positions).max(initial=0) > 1:
         return jnp.zeros((size, *values.shape[1:]), values.dtype).at[positions].add(values)
     source = np.full(size, len(positions), np.int32)
     source[positions] = np.arange(len(positions))

@@ -133,23 +133,22 @@ class LogPartition:
         if shared.shape[1] != 1:  # Each case moves them in a direction of its own.
             per_case, own = per_case + self.of(Part.TABLES), [*own, shared]
             shared = jnp.zeros((0, 1), shared.dtype)
-        scored = [part for part in _BY_STATE if len(parts.get(part, ()))]
+        given = [part for part in _BY_STATE if len(parts.get(part, ()))]
+        scored = tuple(dict.fromkeys(variable for part in given for variable in self.of(part)))
+        spread = [self._spread(parts[part], self.of(part), scored) for part in given]
+        blocks = [sum(spread[1:], spread[0])] if spread else []
         scores = jnp.zeros((0, 1), shared.dtype)
-        if scored or per_case:
-            blocks = [self._on_all_states(parts[part], self.of(part)) for part in scored]
-            blank = jnp.zeros((sum(self._cards), 1), shared.dtype)
-            blocks = [sum(blocks[1:], blocks[0]) if blocks else blank, *filter(len, own)]
+        if blocks := [*blocks, *filter(len, own)]:
             (width,) = np.broadcast_shapes(*(block.shape[1:] for block in blocks))
             scores = jnp.concatenate([jnp.broadcast_to(b, (len(b), width)) for b in blocks])
         # A plan ignores the scores of a variable that is promised to have no evidence.
-        unobserved = self.pattern.unobserved.difference(*map(self.of, scored))
-        pattern = self.pattern._replace(unobserved=unobserved)
-        spec = Spec(query, per_case, shared.dtype.name, self.zeros, pattern)
+        pattern = self.pattern._replace(unobserved=self.pattern.unobserved.difference(scored))
+        spec = Spec(query, per_case, shared.dtype.name, self.zeros, pattern, scored)
         return self.programs[spec], (shared[:, 0], point.codes, scores)
 
-    def _on_all_states(self, scores: Array, variables: Scope) -> Array:
+    def _spread(self, scores: Array, variables: Scope, among: Scope) -> Array:
         """With a row of zeros for each state of the other variables."""
-        states, rows = sum(self._cards), self._rows(variables, tuple(range(len(self._cards))))
+        states, rows = len(self.owners(among)), self._rows(variables, among)
         if isinstance(rows, slice):
             return jnp.pad(scores, ((rows.start, states - rows.stop), (0, 0)))
         sources = np.full(states, len(scores))
