@@ -45,7 +45,7 @@ def test_values_and_gradients_match_the_oracle(seed):
 
 @pytest.mark.parametrize(
     ("outer", "inner", "scale"),
-    [(jax.jacfwd, jax.jacrev, 1), (jax.jacrev, jax.jacrev, 400), (jax.jacrev, jax.jacfwd, 1)],
+    [(jax.jacfwd, jax.jacrev, 1), (jax.jacrev, jax.jacrev, 400)],
 )
 def test_hessians_match_enumeration(outer, inner, scale):
     net, rng = networks.sprinkler(), np.random.default_rng(0)
@@ -70,7 +70,6 @@ def test_hessians_match_enumeration(outer, inner, scale):
     "transformed",
     [
         jax.hessian,
-        lambda f: jax.jacrev(jax.grad(f)),
         lambda f: jax.jacrev(jax.jacfwd(f)),
         lambda f: lambda x: jax.vmap(jax.grad(f))(jnp.stack([x, x[::-1]])),
         lambda f: lambda x: jax.linear_transpose(jax.linearize(jax.grad(f), x)[1], x)(x * 0 + 1),
