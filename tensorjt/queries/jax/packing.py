@@ -53,7 +53,8 @@ def _leading(array: Array, shape: Scope) -> Scope:
 def _packed(*arrays: Array, shapes: Shapes) -> list[Array]:
     leading = _leading(arrays[0], shapes[0])
     rows = [lax.reshape(a, (*leading, math.prod(s))) for a, s in zip(arrays, shapes, strict=True)]
-    return [lax.concatenate(rows, len(leading))]
+    # Without the barrier, XLA compiles the concatenation again into each kernel that reads it.
+    return [lax.optimization_barrier(lax.concatenate(rows, len(leading)))]
 
 
 def _unpacked(flat: Array, *, shapes: Shapes) -> list[Array]:
