@@ -122,6 +122,8 @@ def pattern_of(batch: Batch) -> Pattern:
     def columns(mask: np.ndarray) -> frozenset[int]:
         return frozenset(np.flatnonzero(mask).tolist()).difference(weighted)
 
+    if not len(codes):
+        return policy.GENERAL
     if len(codes) == 1:
         fixed = tuple(
             (variable, code) for variable, code in enumerate(codes[0].tolist()) if code >= 0

@@ -45,6 +45,11 @@ def test_the_plan_that_is_shown_is_the_one_that_runs(runners):
     assert shown.runner in str(shown)
 
 
+def test_no_cases_are_shown_the_general_plan():
+    shown = tjt.compile(networks.sprinkler()).plan_for([])
+    assert (shown.cases, shown.is_specialised) == (0, False)
+
+
 def test_asking_changes_no_later_choice():
     net = networks.grid(4)
     jt, many = tjt.compile(net), some_codes(net, 2000)
