@@ -1,5 +1,7 @@
 """Each speed mechanism by its counts, so that switching it off fails a test."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -9,6 +11,9 @@ import tensorjt as tjt
 from tensorjt.execute.runner import Runner
 from tensorjt.execute.xla import device
 from tensorjt.lowering.dense_loop import DenseLoop
+from tensorjt.plan.query import Query
+from tensorjt.queries.jax import log_partition
+from tensorjt.runtime import traced
 from tensorjt.runtime.planner import Planner
 from tests import networks
 from tests.engines import executable_of
@@ -81,6 +86,37 @@ def test_observed_columns_get_a_smaller_plan():
     assert not general.is_specialised
     assert 4 * special.multiply_adds < general.multiply_adds
     assert "#" in str(special.messages)
+
+
+def test_a_pattern_that_keeps_coming_gets_its_own_plan_after_all():
+    net = networks.grid(8)
+    jt, codes = tjt.compile(net), np.full((100_000, 64), -1, np.int8)
+    codes[:, ::3] = 0
+    varied, steady = (jt.encoder.encode(c) for c in (some_codes(net, 100), tjt.Codes(codes)))
+    choose = partial(jt.core.planner.choose, jt._marginals, tables=jt.core.tables)
+    assert not any(choose(varied).pattern)
+    assert any(choose(steady).pattern.observed for _ in range(20))
+
+
+def test_the_explanations_of_many_cases_get_a_smaller_plan():
+    jt, codes = tjt.compile(networks.grid(8)), np.full((20_000, 64), -1)
+    codes[:, ::3] = 0
+    query = Query("maximum", tuple(range(64)))
+    few, many = (executable_of(jt, tjt.Codes(c), query).program for c in (codes[:2], codes))
+    assert 4 * many.multiply_adds < few.multiply_adds
+
+
+def test_each_promise_gets_traced_code_a_smaller_plan(monkeypatch):
+    jt = tjt.compile(networks.chain(6, np.where(np.eye(8), 0, -np.inf)))
+    made, make = [], traced.Traced
+    monkeypatch.setattr(log_partition, "Traced", lambda *all: made.append(make(*all)) or made[-1])
+    for promise in ({}, {"zeros": True}, {"unobserved": list(jt.model.variables)}):
+        jax.jit(jt.jax.specialise(**promise).log_partition).lower(jt.params)
+    general, sparse, unobserved = (
+        len(each.executable.circuit(narrows=False).left) for each in made
+    )
+    assert 3 * sparse < general
+    assert unobserved < general
 
 
 def test_zeros_are_skipped():
