@@ -3,6 +3,7 @@
 A host call redoes doubtful cases from Python. Here they are gathered and redone in a second loop.
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from tensorjt.lowering.circuit import Circuit
 from tensorjt.lowering.semirings import Array, Semiring
 from tensorjt.plan import cost
 from tensorjt.plan.contraction import Contraction, contraction
+from tensorjt.plan.limits import DoesNotFitError
 from tensorjt.plan.problem import Problem, general_problem, simplified_problem
 from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.search import Search
@@ -48,7 +50,7 @@ class Spec(NamedTuple):
 
 
 def executable_for(planner: Planner, spec: Spec) -> Executable:
-    """On the general plan, or on one that relies on the spec's promises."""
+    """On the general plan, or on one that relies on the spec's promises if that fits."""
     tables, options, (query, per_case, dtype, zeros, pattern, _) = (
         planner.tables,
         planner.options,
@@ -67,7 +69,17 @@ def executable_for(planner: Planner, spec: Spec) -> Executable:
             contraction(problem, query, search) if is_constrained else Contraction.of(planner.plan)
         )
     in_range = dtype if query.kind == "beliefs" else None
-    return Executable.of(problem, found, query, in_range, "shafer-shenoy", options.budget, False)
+    try:
+        return Executable.of(
+            problem, found, query, in_range, "shafer-shenoy", options.budget, False
+        )
+    except DoesNotFitError:
+        # A plan that is searched for its speed may be wider than one that relies on less.
+        if zeros or any(pattern):
+            with suppress(DoesNotFitError):
+                fewer = spec._replace(zeros=False, pattern=pattern if zeros else Pattern())
+                return executable_for(planner, fewer)
+        raise
 
 
 class Traced:

@@ -119,6 +119,17 @@ def test_each_promise_gets_traced_code_a_smaller_plan(monkeypatch):
     assert unobserved < general
 
 
+def test_a_promise_is_never_the_reason_that_a_plan_does_not_fit(monkeypatch):
+    net, search = networks.chain(12, np.where(np.eye(2), 0, -np.inf)), traced.contraction
+    every = Query("joint", tuple(range(12)))  # This makes each specialised plan too wide.
+    monkeypatch.setattr(
+        traced, "contraction", lambda problem, _, *rest: search(problem, every, *rest)
+    )
+    jt = tjt.compile(net, max_memory="4kB")
+    fast = jt.jax.specialise(zeros=True, unobserved="v0")
+    assert fast.log_partition({"link": np.zeros((2, 2))}) == pytest.approx(np.log(2))
+
+
 def test_zeros_are_skipped():
     jt = tjt.compile(networks.chain(10, np.where(np.eye(20), 0, -np.inf)))
     executable = executable_of(jt, some_codes(jt.model, 100))
