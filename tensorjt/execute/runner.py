@@ -67,7 +67,7 @@ class Answer(NamedTuple):
     outputs: Array
 
 
-class Part(NamedTuple):
+class LoadedSlice(NamedTuple):
     """A slice, ready for one runner."""
 
     problem: Problem
@@ -104,7 +104,7 @@ class Runner(ABC):
     def __init__(self, executable: Executable, dtype: str, semiring: Semiring, budget: int) -> None:
         self.executable, self.program = executable, executable.program
         self.dtype, self.semiring, self.budget = np.dtype(dtype), semiring, budget
-        self._loaded: WeakKeyDictionary[Tables, list[Part]] = WeakKeyDictionary()
+        self._loaded: WeakKeyDictionary[Tables, list[LoadedSlice]] = WeakKeyDictionary()
 
     @abstractmethod
     def run(self, inputs: Inputs, cases: Cases) -> Answer:
@@ -122,17 +122,17 @@ class Runner(ABC):
     def rest(self) -> None:  # noqa: B027
         """Give back any large working memory, as another runner is next."""
 
-    def parts(self, tables: Tables) -> Callable[[], Iterator[Part]]:
+    def parts(self, tables: Tables) -> Callable[[], Iterator[LoadedSlice]]:
         """A way to go through the slices, for any number of blocks."""
         executable = self.executable
         if executable.sliced:
             return lambda: (
-                Part(each.problem, self._inputs(tables, each), self._positions(each))
+                LoadedSlice(each.problem, self._inputs(tables, each), self._positions(each))
                 for each in executable.slices()
             )
         if tables not in self._loaded:
             inputs = self._inputs(tables, executable.first_slice)
-            self._loaded[tables] = [Part(executable.problem, inputs, self._whole_positions)]
+            self._loaded[tables] = [LoadedSlice(executable.problem, inputs, self._whole_positions)]
         return self._loaded[tables].__iter__
 
     @cached_property

@@ -1,4 +1,9 @@
-"""Steps as dense einsums, in any semiring and either array library."""
+"""Steps as dense einsums, in any semiring and either array library.
+
+A step's axes fall into four groups. In "abc,acd->abd", `a` is a batch, `b` the rows, `d` the
+columns and `c` is summed. Each operand is transposed and reshaped to one axis for each of its
+groups, and the step is then a stack of matrix products or, if those are tiny, a broadcast.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Which entries of each slot can matter, given the zeros in the tables."""
+"""Which entries of each slot can matter, given the zeros in the tables.
+
+With T = [[1, 1], [0, 0]] and U = [1, 0] in Z = sum over a, b of T[a, b] U[b], the message m[b] from
+T can be positive at both states. But only m[0] reaches Z, so only T[0, 0] is in T's support.
+"""
 
 import math
 from functools import cached_property

@@ -15,7 +15,7 @@ from tensorjt.plan.query import Pattern, Query
 from tensorjt.queries.core import Core
 from tensorjt.results.result import Deferred
 
-Table = NDArray[Any]
+Belief = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,9 +23,9 @@ class Calibration:
     """Tables on axes ([cases,] *variables), ordered as in `tree`. Each sums to 1."""
 
     tree: JunctionTree[str]
-    cliques: list[Table]
-    separators: list[Table]
-    messages: dict[tuple[int, int], Table]
+    cliques: list[Belief]
+    separators: list[Belief]
+    messages: dict[tuple[int, int], Belief]
     """`messages[i, j]` goes from clique i to its neighbour j, over their separator."""
     _log_evidence: Callable[[], Floats]
     _is_single: bool
@@ -62,7 +62,7 @@ def calibrate(core: Core, tree: JunctionTree[str], batch: Batch) -> tuple[Floats
     log_z, flat = core.posteriors(Query("calibration"), batch, program.result_size)
     windows = (output.window for output in program.outputs)
 
-    def next_table(scope: Scope) -> Table:
+    def next_table(scope: Scope) -> Belief:
         start, axes = next(windows)
         stored = [cards[v] if v in axes else 1 for v in scope]
         shape = [cards[v] for v in scope]

@@ -11,6 +11,7 @@ from tensorjt.queries.core import Core
 from tensorjt.queries.report import MessagePlan, variable_names
 from tensorjt.results.display import Grid, printable
 from tensorjt.results.overview import listed
+from tensorjt.results.result import counted
 from tensorjt.runtime.policy import Decision
 
 
@@ -84,5 +85,7 @@ def _described(decision: Decision) -> str:
     search = (
         "tuned for many cases" if decision.is_tuned else "quick, until more cases pay for tuning"
     )
-    counts = f"{len(observed) + len(fixed):,} variables observed and {len(unobserved):,} not"
+    counts = (
+        f"{counted(len(observed) + len(fixed), 'variable')} observed and {len(unobserved):,} not"
+    )
     return f"for {counts if any(decision.pattern) else 'any evidence'}; {search}"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorjt.cases import Batch
-from tensorjt.execute.runner import Answer, Cases, Part, Runner
+from tensorjt.execute.runner import Answer, Cases, LoadedSlice, Runner
 from tensorjt.lowering.exact import Exact
 from tensorjt.lowering.semirings import Array
 from tensorjt.model.tables import Floats
@@ -28,7 +28,7 @@ from tensorjt.system.machine import for_each
 class Outcome(NamedTuple):
     """What one slice gave for a block of cases."""
 
-    part: Part
+    part: LoadedSlice
     log_z: Floats
     """-inf where the slice is impossible, or in doubt."""
     values: Array
@@ -41,7 +41,7 @@ class Block:
     def __init__(
         self,
         runner: Runner,
-        parts: Callable[[], Iterator[Part]],
+        parts: Callable[[], Iterator[LoadedSlice]],
         rows: Rows,
         cases: Cases,
         likelihoods: Likelihoods,

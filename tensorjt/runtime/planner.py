@@ -17,7 +17,7 @@ from tensorjt.plan.tables import Tables
 from tensorjt.runtime import policy
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.plans import Plans
-from tensorjt.runtime.policy import Call, Decision, History
+from tensorjt.runtime.policy import Call, CallHistory, Decision
 from tensorjt.runtime.recent import Key, with_recent
 from tensorjt.system.forking import Lock
 from tensorjt.system.machine import collector_paused
@@ -29,7 +29,7 @@ class Planner:
     def __init__(self, tables: Tables, options: Options, plan: Plan | None = None) -> None:
         self.tables, self.options, self.known_plan = tables, options, plan
         self.lock = Lock()
-        self.history = History()
+        self.history = CallHistory()
         self._plans: dict[Key, Plans] = {}
         self._latest: Runner | None = None
 

@@ -58,7 +58,7 @@ class Use(NamedTuple):
     runners: Mapping[tuple[Executable, bool, str, Hashable], Runners] = {}
 
 
-class History(NamedTuple):
+class CallHistory(NamedTuple):
     """What earlier calls made, and what they would have gained from more."""
 
     uses: Mapping[tuple[Query, Pattern], Use] = {}
@@ -81,7 +81,7 @@ class Decision(NamedTuple):
 PlansFor = Callable[[Query, Pattern], Plans]
 
 
-def decide(call: Call, history: History, plans_for: PlansFor) -> tuple[Decision, History]:
+def decide(call: Call, history: CallHistory, plans_for: PlansFor) -> tuple[Decision, CallHistory]:
     """The choice for a call, and the history after it."""
     if call.query.kind == "calibration":
         pattern = GENERAL
@@ -97,14 +97,14 @@ def decide(call: Call, history: History, plans_for: PlansFor) -> tuple[Decision,
     return decision, _with_use(history, call.query, pattern, use)
 
 
-def decide_redo(call: Call, history: History, first: Decision) -> tuple[Runner, History]:
+def decide_redo(call: Call, history: CallHistory, first: Decision) -> tuple[Runner, CallHistory]:
     """The runner in log-space for the cases of `call`, which a first pass left in doubt."""
     use = history.uses.get((call.query, first.pattern), Use())
     runner, use = _runner(call, use, first.runner.executable, True, credit=0, is_final=True)
     return runner, _with_use(history, call.query, first.pattern, use)
 
 
-def _with_use(history: History, query: Query, pattern: Pattern, use: Use) -> History:
+def _with_use(history: CallHistory, query: Query, pattern: Pattern, use: Use) -> CallHistory:
     return history._replace(uses=with_recent(history.uses, (query, pattern), use, cost.KEPT_PLANS))
 
 
@@ -120,7 +120,9 @@ def _pattern_for_traceback(call: Call, plans_for: PlansFor) -> Pattern:
     return GENERAL if is_cheap and _fits(general) else pattern
 
 
-def _pattern_for_sums(call: Call, history: History, plans_for: PlansFor) -> tuple[Pattern, History]:
+def _pattern_for_sums(
+    call: Call, history: CallHistory, plans_for: PlansFor
+) -> tuple[Pattern, CallHistory]:
     """Specialised plans until patterns prove to vary; then again for one that keeps coming."""
     query, planning = call.query, _planning_seconds(call)
     if query not in history.general:

@@ -14,9 +14,9 @@ from jax import lax
 from tensorjt.execute.executable import Executable
 from tensorjt.execute.runner import Answer, Inputs
 from tensorjt.execute.xla import device
-from tensorjt.execute.xla.arguments import Arguments
 from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.execute.xla.indexing import take
+from tensorjt.execute.xla.input_map import InputMap
 from tensorjt.execute.xla.layout import layout, power_of_two
 from tensorjt.execute.xla.semirings import SMOOTH_LINEAR, WIDE_LOG
 from tensorjt.execute.xla.tiles import Results, Tile, TileFunction, over_tiles
@@ -36,7 +36,7 @@ from tensorjt.runtime.planner import Planner
 class Spec(NamedTuple):
     """Which function of the network is meant.
 
-    It takes the shared tables, and each case's codes and scores, as `Arguments` says.
+    It takes the shared tables, and each case's codes and scores, as `InputMap` says.
     """
 
     query: Query
@@ -90,7 +90,7 @@ class Traced:
         self._functions: dict[tuple[bool, int], TileFunction] = {}
         everything = tuple(range(planner.tables.graph.visible))
         scored = everything if spec.scored is None else spec.scored
-        self._arguments = Arguments(self.executable, spec.per_case, scored, spec.zeros)
+        self._inputs = InputMap(self.executable, spec.per_case, scored, spec.zeros)
 
     def posteriors(
         self, shared: Array, codes: Array, scores: Array, weights: Array | None = None
@@ -119,13 +119,13 @@ class Traced:
         function, lanes = self._function(count, dtype)
         # Both passes then read one copy of these constants, and XLA folds nothing into them.
         indices = lax.optimization_barrier(function.indices)
-        tables, scale = self._arguments.shifted(shared)
+        tables, scale = self._inputs.shifted(shared)
 
         def each(
             semiring: Semiring, inputs: Inputs, buffer: Array, tile: Tile
         ) -> tuple[Array, Results]:
             own = scores if scores.shape[1] < count or not len(scores) else tile.of(scores)
-            evidence, own_scale = self._arguments.evidence(semiring, inputs, tile.of(codes), own)
+            evidence, own_scale = self._inputs.evidence(semiring, inputs, tile.of(codes), own)
             buffer = function.run(indices, semiring, buffer, inputs.shared, evidence)
             answer = function.read(
                 indices,
@@ -137,12 +137,12 @@ class Traced:
             return buffer, self._results(function, semiring, answer, own_scale, dtype, tile)
 
         first = WIDE_LOG if self.executable.query.is_traced_back else SMOOTH_LINEAR
-        inputs = self._arguments.inputs(first, tables)
+        inputs = self._inputs.inputs(first, tables)
         buffer = function.new_buffer(lanes, inputs.shared.dtype)
         _, results = over_tiles(partial(each, first, inputs), buffer, count, count)
 
         def redone() -> Results:
-            inputs = self._arguments.inputs(COMPENSATED, tables)
+            inputs = self._inputs.inputs(COMPENSATED, tables)
             work = cost.CPU_REDO_PRODUCTS if function.on_cpu else cost.GPU_REDO_PRODUCTS
             few = power_of_two(work / max(self.executable.program.multiply_adds, 1))
             buffer = function.new_buffer(min(lanes, few), inputs.shared.dtype)
@@ -168,7 +168,7 @@ class Traced:
         function = self._functions[on_cpu, width]
         if on_cpu:
             # Every call gets new memory. More than malloc reuses must serve many tiles to pay.
-            beside = len(self._arguments.case_entries.positions) + len(lowered.results)
+            beside = len(self._inputs.case_entries.positions) + len(lowered.results)
             entries = function.interpreter.rows + beside
             reused = cost.REUSED_BYTES / (entries * dtype.itemsize)
             lanes = min(lanes, power_of_two(max(reused, count / 8, cost.CPU_FEW_LANES / 2)))

@@ -69,7 +69,7 @@ def test_what_is_written_can_be_read(run, name):
 def test_inspect(run):
     jt = tjt.compile(tjt.load("garden.bif"))
     assert run("inspect garden.bif").out == f"{jt}\n\nWhat query would run\n{jt.plan_for()}\n"
-    assert "1 variables observed" in run("inspect garden.bif -e rain=yes").out
+    assert "1 variable observed" in run("inspect garden.bif -e rain=yes").out
     Path("many.csv").write_text("rain,grass\n" + "yes,\nno,\n" * 9)
     assert "one jitted function on" in run("inspect garden.bif --cases many.csv --backend jax").out
     shown = run("inspect garden.bif --variables --tree --plan").out

@@ -12,7 +12,7 @@ from tensorjt.graph import Scope
 from tensorjt.lowering.semirings import Array
 from tensorjt.model import FactorGraph
 from tensorjt.queries.jax.inputs import Arrays, Key, as_int32
-from tensorjt.queries.jax.log_partition import LogPartition, Part, Point
+from tensorjt.queries.jax.log_partition import LogPartition, Part, Primals
 from tensorjt.queries.jax.packing import pack
 
 
@@ -40,7 +40,7 @@ class Keys(NamedTuple):
     weights: tuple[Key, ...]
 
 
-class Block(NamedTuple):
+class TableRun(NamedTuple):
     """Consecutive tables that are one array: a parameter, or a constant with no name."""
 
     name: str | None
@@ -48,11 +48,11 @@ class Block(NamedTuple):
     logs: Array
 
 
-def blocks(graph: FactorGraph) -> list[Block]:
+def blocks(graph: FactorGraph) -> list[TableRun]:
     """All the tables, in order."""
-    named = [Block(name, *parameter) for name, parameter in graph.parameters.items()]
+    named = [TableRun(name, *parameter) for name, parameter in graph.parameters.items()]
     constants = set(range(len(graph.log_tables))).difference(*(block.tables for block in named))
-    unnamed = [Block(None, range(t, t + 1), graph.log_tables[t]) for t in constants]
+    unnamed = [TableRun(None, range(t, t + 1), graph.log_tables[t]) for t in constants]
     return sorted([*named, *unnamed], key=lambda block: block.tables.start)
 
 
@@ -80,23 +80,25 @@ def with_case_axis(graph: FactorGraph, given: Arguments, keys: Keys) -> list[Arr
     return arrays
 
 
-class Call(NamedTuple):
+class BoundCall(NamedTuple):
     """One call's arguments, laid out for the primitives."""
 
     function: LogPartition
-    point: Point
+    point: Primals
     is_valid: Array
     """For each case, whether its codes are in range and keep the promises."""
     length: int | None
     """The number of cases, or None if no argument has a case axis."""
 
     @classmethod
-    def of(cls, graph: FactorGraph, function: LogPartition, given: Arguments, keys: Keys) -> "Call":
+    def of(
+        cls, graph: FactorGraph, function: LogPartition, given: Arguments, keys: Keys
+    ) -> "BoundCall":
         """`function` has only the promises so far."""
         length = next(map(len, with_case_axis(graph, given, keys)), None)
         dtype, count = given.dtype, 1 if length is None else length
 
-        def tables(own: list[Block]) -> Array:
+        def tables(own: list[TableRun]) -> Array:
             arrays = [b.logs if b.name is None else given.params[b.name] for b in own]
             rows = _rows(arrays, [block.logs.shape for block in own], count, dtype)
             if not (function.zeros and own):
@@ -105,7 +107,7 @@ class Call(NamedTuple):
             is_possible = np.concatenate([block.logs > -np.inf for block in own], axis=None)
             return jnp.where(is_possible[:, None], rows, -np.inf)
 
-        shared, per_case = list[Block](), list[Block]()
+        shared, per_case = list[TableRun](), list[TableRun]()
         for block in blocks(graph):
             differs = block.name is not None and given.params[block.name].ndim > block.logs.ndim
             (per_case if differs else shared).append(block)
@@ -122,7 +124,7 @@ class Call(NamedTuple):
             weighted=tuple(variable for key in keys.weights for variable in key.variables),
         )
         codes, is_valid = _codes(graph, function, given.codes, count)
-        return cls(function, Point(codes, parts), is_valid, length)
+        return cls(function, Primals(codes, parts), is_valid, length)
 
     def result(self, array: Array, invalid: float = np.nan) -> Array:
         """From axes (..., cases) to those of the caller."""

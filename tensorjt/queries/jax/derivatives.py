@@ -23,7 +23,7 @@ from jax import lax
 
 from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.lowering.semirings import Array
-from tensorjt.queries.jax.log_partition import LogPartition, Part, Parts, Point, Posterior
+from tensorjt.queries.jax.log_partition import LogPartition, Part, Parts, Posterior, Primals
 from tensorjt.queries.jax.potentials import posterior_by_weights
 
 
@@ -43,14 +43,14 @@ Filled = Sequence[tuple[Slot, Array]]
 _matmul = partial(jnp.matmul, precision="highest")
 
 
-def value(function: LogPartition, point: Point, slots: Sequence[Slot]) -> list[Array]:
+def value(function: LogPartition, point: Primals, slots: Sequence[Slot]) -> list[Array]:
     """ln Z on axes (1, cases), then each case's gradient by the parts of each slot."""
     wanted = tuple(sorted({part for slot in slots for part in slot.parts}))
     log_z, gradient = _evaluate(function, point, wanted)
     return [log_z[None], *(_joined(gradient, slot.parts) for slot in slots)]
 
 
-def derivative(function: LogPartition, point: Point, filled: Filled, result: Slot) -> Array:
+def derivative(function: LogPartition, point: Primals, filled: Filled, result: Slot) -> Array:
     """What the open slot takes."""
     slots = [result, *(slot for slot, _ in filled)]
     if result != CASES and not any(Part.WEIGHTS in slot.parts for slot in slots):
@@ -87,7 +87,7 @@ def _apart(filled: Filled) -> tuple[Filled, Array | None]:
 
 
 def _in_pieces(
-    function: LogPartition, point: Point, filled: Filled, result: Slot, most: int
+    function: LogPartition, point: Primals, filled: Filled, result: Slot, most: int
 ) -> Array:
     count = point.codes.shape[1]
     if count <= most:
@@ -109,7 +109,11 @@ def _in_pieces(
 
 
 def _gradient(
-    function: LogPartition, point: Point, moves: Filled, wanted: Parts, by_case: Array | None = None
+    function: LogPartition,
+    point: Primals,
+    moves: Filled,
+    wanted: Parts,
+    by_case: Array | None = None,
 ) -> Array:
     """The gradient, differentiated along each of the moves."""
     moved = tuple(part for slot, _ in moves for part in slot.parts)
@@ -121,7 +125,7 @@ def _gradient(
 
     def along(order: int, parts: dict[Part, Array]) -> Array:
         if not order:
-            at = Point(point.codes, parts)
+            at = Primals(point.codes, parts)
             return _joined(_evaluate(function, at, wanted, moved, by_case)[1], wanted)
         step = steps[order - 1]
         start = {part: parts[part] for part in step}
@@ -135,21 +139,21 @@ def _joined(gradient: dict[Part, Array], parts: Parts) -> Array:
     return jnp.concatenate([gradient[part] for part in parts])
 
 
-def with_logs(point: Point) -> Point:
+def with_logs(point: Primals) -> Primals:
     """The point as the programs take it."""
     return point.with_parts({Part.WEIGHTS: jnp.log(point.parts[Part.WEIGHTS])})
 
 
 def _evaluate(
     function: LogPartition,
-    point: Point,
+    point: Primals,
     wanted: Parts,
     moved: Parts = (),
     by_case: Array | None = None,
 ) -> tuple[Array, dict[Part, Array]]:
     """ln Z, less the normaliser if there is one, and its gradient."""
 
-    def run(function: LogPartition, point: Point, by_case: Array | None) -> Posterior:
+    def run(function: LogPartition, point: Primals, by_case: Array | None) -> Posterior:
         if Part.WEIGHTS in wanted + moved:
             return posterior_by_weights(function, point, wanted, moved)
         return function(with_logs(point), wanted, by_case)
@@ -168,14 +172,14 @@ def _evaluate(
     if function.pattern.observed:
         unpromised = replace(function, pattern=function.pattern._replace(observed=frozenset()))
         above = run(function, point, by_case)
-        below = run(unpromised, Point(no_codes, point.parts), against)
+        below = run(unpromised, Primals(no_codes, point.parts), against)
         log_z, normaliser = above.log_z, below.log_z + (below.scale - above.scale)
         sign = -1 if by_case is None else 1
         gradient = {part: above.gradient[part] + sign * below.gradient[part] for part in wanted}
     else:
         # As further cases, the normalisers cost no second compilation.
         twice = {p: a if a.shape[1] == 1 else jnp.tile(a, (1, 2)) for p, a in point.parts.items()}
-        both = Point(jnp.concatenate([point.codes, no_codes], 1), twice)
+        both = Primals(jnp.concatenate([point.codes, no_codes], 1), twice)
         counted = None if by_case is None else jnp.concatenate([by_case, against], 1)
         log_z, _, gradient = run(function, both, counted)
         log_z, normaliser = log_z[:, :count], log_z[:, count:]

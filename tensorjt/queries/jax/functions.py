@@ -16,7 +16,7 @@ from tensorjt.model import FactorGraph
 from tensorjt.plan.query import Pattern
 from tensorjt.queries.core import Core, Names
 from tensorjt.queries.jax import primitives
-from tensorjt.queries.jax.arguments import Arguments, Call, Keys, blocks, with_case_axis
+from tensorjt.queries.jax.arguments import Arguments, BoundCall, Keys, blocks, with_case_axis
 from tensorjt.queries.jax.inputs import (
     Arrays,
     ByVariable,
@@ -202,29 +202,29 @@ def _run(
             raise OptionError(_NEEDS_KEY) from error
 
     def answer(arrays: tuple[Arguments, list[Array]]) -> Any:
-        return query(Call.of(graph, function, arrays[0], keys), *static, *arrays[1])
+        return query(BoundCall.of(graph, function, arrays[0], keys), *static, *arrays[1])
 
     return over_explicit_axes(answer, (given, uniforms), by_case + uniforms)
 
 
-def _log_partition(call: Call) -> Array:
+def _log_partition(call: BoundCall) -> Array:
     return call.result(primitives.log_partition(call.function, call.point))
 
 
-def _log_evidence(call: Call) -> Array:
+def _log_evidence(call: BoundCall) -> Array:
     ratio = primitives.log_partition(replace(call.function, is_normalised=True), call.point)
     # The normaliser must not give an impossible case a gradient.
     return call.result(jnp.where(ratio == -np.inf, -np.inf, ratio))
 
 
-def _marginals(call: Call, targets: Scope, shapes: tuple[Scope, ...]) -> list[Array]:
+def _marginals(call: BoundCall, targets: Scope, shapes: tuple[Scope, ...]) -> list[Array]:
     if not targets:
         return []
     function = replace(call.function, targets=targets)
     return unpack(call.result(primitives.gradient(function, call.point, (Part.TARGETS,))), shapes)
 
 
-def _table_marginals(call: Call) -> dict[str, Array]:
+def _table_marginals(call: BoundCall) -> dict[str, Array]:
     function = call.function
     parts = tuple(part for part in (Part.TABLES, Part.CASE_TABLES) if function.of(part))
     if not parts:
@@ -236,7 +236,7 @@ def _table_marginals(call: Call) -> dict[str, Array]:
     return {block.name: array for block, array in arrays if block.name is not None}
 
 
-def _mpe(call: Call) -> tuple[Array, Array]:
+def _mpe(call: BoundCall) -> tuple[Array, Array]:
     function, point = call.function, call.point
     best = primitives.assignment(function, point)
     # Scoring the assignment afresh makes the score differentiable, and right under ties.
@@ -247,5 +247,5 @@ def _mpe(call: Call) -> tuple[Array, Array]:
     return call.result(best, invalid=-1), call.result(log_score)
 
 
-def _sample(call: Call, uniforms: Array) -> Array:
+def _sample(call: BoundCall, uniforms: Array) -> Array:
     return call.result(primitives.assignment(call.function, call.point, uniforms.T), invalid=-1)

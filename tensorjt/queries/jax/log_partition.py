@@ -1,6 +1,6 @@
 """ln Z as a function of a few flat arrays, and its gradient, from the compiled programs.
 
-With variables a and b of two states, scores on b alone, and three cases, a `Point` holds
+With variables a and b of two states, scores on b alone, and three cases, a `Primals` holds
 
     codes       (2, 3)    a row for each variable
     SCORES      (2, 3)    a row for each state of b; (2, 1) if the cases share them
@@ -46,7 +46,7 @@ NO_PROMISES = Pattern()
 _BY_STATE = Part.SCORES, Part.WEIGHTS, Part.TARGETS
 
 
-class Point(NamedTuple):
+class Primals(NamedTuple):
     """Where ln Z is taken."""
 
     codes: Array
@@ -54,9 +54,9 @@ class Point(NamedTuple):
     parts: Mapping[Part, Array]
     """On axes (entries, cases or 1)."""
 
-    def with_parts(self, parts: Mapping[Part, Array]) -> "Point":
+    def with_parts(self, parts: Mapping[Part, Array]) -> "Primals":
         """The same point with some parts replaced."""
-        return Point(self.codes, {**self.parts, **parts})
+        return Primals(self.codes, {**self.parts, **parts})
 
 
 class Posterior(NamedTuple):
@@ -100,7 +100,7 @@ class LogPartition:
     is_normalised: bool = False
     """Whether ln Z with no codes is subtracted."""
 
-    def __call__(self, point: Point, wanted: Parts, by_case: Array | None = None) -> Posterior:
+    def __call__(self, point: Primals, wanted: Parts, by_case: Array | None = None) -> Posterior:
         """One run of a program. The weights are logarithms here, and nothing is subtracted.
 
         With `by_case`, on axes (1, cases), the gradient is the sum of the cases' times that.
@@ -119,14 +119,14 @@ class LogPartition:
             gradient[part] = result[self._rows(self.of(part), among=variables)]
         return Posterior(log_z, scale, gradient)
 
-    def assignment(self, point: Point, *uniforms: Array) -> Array:
+    def assignment(self, point: Primals, *uniforms: Array) -> Array:
         """Codes on axes (variables, cases): an MPE or, given a uniform for each, a sample."""
         everything = tuple(range(self.programs.graph.visible))
         query = Query("sample") if uniforms else Query("maximum", everything)
         program, inputs = self._program(query, point)
         return program.assignment(*inputs, *uniforms).astype(np.int32)
 
-    def _program(self, query: Query, point: Point) -> tuple[Traced, tuple[Array, Array, Array]]:
+    def _program(self, query: Query, point: Primals) -> tuple[Traced, tuple[Array, Array, Array]]:
         """The program, and its shared tables, codes and scores."""
         parts, per_case = point.parts, self.per_case
         shared, own = parts[Part.TABLES], [parts[Part.CASE_TABLES]]

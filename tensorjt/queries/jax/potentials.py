@@ -21,14 +21,14 @@ from jax import lax
 
 from tensorjt.execute.xla.compensated import COMPENSATED
 from tensorjt.lowering.semirings import Array
-from tensorjt.queries.jax.log_partition import LogPartition, Part, Parts, Point, Posterior
+from tensorjt.queries.jax.log_partition import LogPartition, Part, Parts, Posterior, Primals
 
 Moments = tuple[Array, dict[Part, Array]]
 """Z, and Z times the gradient by logarithms, both over Z at the point itself."""
 
 
 def posterior_by_weights(
-    function: LogPartition, point: Point, wanted: Parts, moved: Parts
+    function: LogPartition, point: Primals, wanted: Parts, moved: Parts
 ) -> Posterior:
     """Each case's gradient, where the weights are plain numbers.
 

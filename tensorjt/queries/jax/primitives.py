@@ -24,7 +24,14 @@ from tensorjt.execute.xla.device import our_settings
 from tensorjt.lowering.semirings import Array
 from tensorjt.queries.jax import derivatives, sharding
 from tensorjt.queries.jax.derivatives import CASES, Filled, Slot
-from tensorjt.queries.jax.log_partition import GIVEN, NO_PROMISES, LogPartition, Part, Parts, Point
+from tensorjt.queries.jax.log_partition import (
+    GIVEN,
+    NO_PROMISES,
+    LogPartition,
+    Part,
+    Parts,
+    Primals,
+)
 
 _POINT = 1 + len(GIVEN)
 _CACHED_ENTRIES = 2**16
@@ -33,31 +40,31 @@ _FULL_TILE = 128
 Axes = Sequence[int | None]
 
 
-def log_partition(function: LogPartition, point: Point) -> Array:
+def log_partition(function: LogPartition, point: Primals) -> Array:
     """ln Z on axes (cases,)."""
     return _bind(_value, _flat(point), function=function, kept=())[0][0]
 
 
-def gradient(function: LogPartition, point: Point, parts: Parts) -> Array:
+def gradient(function: LogPartition, point: Primals, parts: Parts) -> Array:
     """The gradient of each case's ln Z, on axes (entries, cases)."""
     return _differentiate(function, _flat(point), [], Slot(parts))
 
 
-def assignment(function: LogPartition, point: Point, *uniforms: Array) -> Array:
+def assignment(function: LogPartition, point: Primals, *uniforms: Array) -> Array:
     """Codes on axes (variables, cases): an MPE or, given a uniform for each, a sample."""
     return _bind(_assignment, [*lax.stop_gradient(_flat(point)), *uniforms], function=function)[0]
 
 
-def _flat(point: Point) -> list[Array]:
+def _flat(point: Primals) -> list[Array]:
     # A part with no rows travels as one zero. Under `shard_map`, JAX 0.11 crashes on an empty array
     # that a backward pass needs.
     parts = (point.parts[part] for part in GIVEN)
     return [point.codes, *(each if len(each) else jnp.zeros((1, 1), each.dtype) for each in parts)]
 
 
-def _point(function: LogPartition, arrays: Sequence[Array]) -> Point:
+def _point(function: LogPartition, arrays: Sequence[Array]) -> Primals:
     parts = zip(GIVEN, arrays[1:_POINT], strict=True)
-    return Point(arrays[0], {part: a if function.of(part) else a[:0] for part, a in parts})
+    return Primals(arrays[0], {part: a if function.of(part) else a[:0] for part, a in parts})
 
 
 def _bind(primitive: Primitive, arrays: Sequence[Array], /, **static: Any) -> list[Array]:

@@ -13,7 +13,7 @@ from tensorjt.lowering.terms import runs
 from tensorjt.plan.tables import CONSTANTS, FLOOR
 
 
-class Arguments:
+class InputMap:
     """The shared tables come end to end. A case has codes, and scores.
 
     Its scores are for each state of the `scored` variables, then each entry of its own tables.
