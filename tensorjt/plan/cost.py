@@ -96,7 +96,7 @@ WALKED_BYTES = 2**25
 BLOCK_SECONDS = 0.1
 KEPT_BYTES = 2**23
 """A runner that is not in use gives up a larger buffer."""
-REUSED_BYTES = 3 * 2**23
+REUSED_BYTES = 2**24
 """A traced tile below this is in memory that malloc keeps between calls."""
 GPU_LANES = 2**18
 CPU_REDO_PRODUCTS = 2**18

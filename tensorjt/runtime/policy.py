@@ -16,7 +16,7 @@ from tensorjt.plan.query import Pattern, Query
 from tensorjt.plan.tables import Tables
 from tensorjt.runtime.options import Options
 from tensorjt.runtime.plans import Plans
-from tensorjt.runtime.recent import with_recent
+from tensorjt.runtime.recent import Key, with_recent
 from tensorjt.runtime.runners import Kind, new_runner
 
 GENERAL = Pattern()
@@ -61,12 +61,12 @@ class Use(NamedTuple):
 class CallHistory(NamedTuple):
     """What earlier calls made, and what they would have gained from more."""
 
-    uses: Mapping[tuple[Query, Pattern], Use] = {}
+    uses: dict[Key, Use] = {}  # noqa: RUF012
     detours: Mapping[Query, float] = {}
     """The time that a query has spent on new specialised plans."""
     general: frozenset[Query] = frozenset()
     """The queries that have settled on the general plan."""
-    missed: Mapping[tuple[Query, Pattern], float] = {}
+    missed: dict[Key, float] = {}  # noqa: RUF012
     """The time that the general plan has spent on each pattern."""
 
 
@@ -105,7 +105,8 @@ def decide_redo(call: Call, history: CallHistory, first: Decision) -> tuple[Runn
 
 
 def _with_use(history: CallHistory, query: Query, pattern: Pattern, use: Use) -> CallHistory:
-    return history._replace(uses=with_recent(history.uses, (query, pattern), use, cost.KEPT_PLANS))
+    uses = with_recent(history.uses, (query, pattern), use, cost.KEPT_PLANS)
+    return history if uses is history.uses else history._replace(uses=uses)
 
 
 def _pattern_for_traceback(call: Call, plans_for: PlansFor) -> Pattern:
@@ -192,7 +193,8 @@ def _runner(
         first: Kind = "jitted" if call.backend == "jax" and not is_redo else "dense"
         made = {first: new_runner(first, executable, in_logs, call.options)}
     bonus = cost.LOOP_BONUS if calls and call.backend != "jax" else 1
-    if offers := list(_offers(call, made, executable, _packing_left(use, executable), is_final)):
+    offers = list(_offers(call, use, made, executable, is_final))
+    if offers:
         seconds = executable.slice_count * min(each.seconds(call.cases) for each in made.values())
         savings, gains = dict(savings), {}
         for kind, share_saved, price in offers:
@@ -201,20 +203,23 @@ def _runner(
         if gains[best := max(gains, key=gains.__getitem__)] > 0:
             made = {**made, best: new_runner(best, executable, in_logs, call.options)}
     fastest = min(made.values(), key=lambda runner: runner.seconds(call.cases))
+    if calls and not offers:  # A loop of single cases ends up here, with nothing more to record.
+        return fastest, use
     return fastest, use._replace(runners={**use.runners, key: Runners(made, savings, calls + 1)})
 
 
 def _offers(
-    call: Call, made: Mapping[Kind, Runner], executable: Executable, packing: float, is_final: bool
+    call: Call, use: Use, made: Mapping[Kind, Runner], executable: Executable, is_final: bool
 ) -> Iterator[tuple[Kind, float, float]]:
     """Runners that would be faster, with the share of the time that they save and their price."""
-    if executable.recomputation:
-        return
     is_few = call.cases < cost.FEW_CASES
+    kind: Kind = "jitted for one" if is_few else "jitted"
+    if executable.recomputation or kind in made:
+        return
+    packing = _packing_left(use, executable)
     if made.keys() == {"dense"} and (is_few or call.backend == "numpy" or not packing):
         yield "packed", cost.PACKING_SAVES, packing + executable.program.seconds / 2
-    kind: Kind = "jitted for one" if is_few else "jitted"
-    if call.backend != "numpy" and is_final and kind not in made:
+    if call.backend != "numpy" and is_final:
         importing = 0 if call.has_imported_jax else cost.IMPORTING_JAX
         yield kind, cost.JITTING_SAVES, packing + importing + cost.COMPILING
 

@@ -94,7 +94,8 @@ class XlaRunner(Runner):
             jax.disable_jit(False),
             jax.debug_nans(False),
             jax.debug_infs(False),
-            jax.transfer_guard("allow"),
+            jax.transfer_guard_host_to_device("allow"),
+            jax.transfer_guard_device_to_host("allow"),
         ):
             columns, sums = self._execute(inputs, cases)
         rows, checks = columns[:, : len(cases.codes)], len(self.program.checks)
