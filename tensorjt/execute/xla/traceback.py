@@ -107,14 +107,13 @@ def trace_back(
     if script.stacks:
         arrays = script.turns, script.stacks, buffer, rows, uniforms
         is_fused = on_cpu and not jnp.iscomplexobj(buffer)  # Compensated weights need a reduction.
-        picker = (_LoopingPicker if is_fused else Picker)(jnp)
-        states = as_one_kernel(is_fused, partial(_walk, semiring, picker, spare), states, *arrays)
+        states = as_one_kernel(is_fused, partial(_walk, semiring, is_fused, spare), states, *arrays)
     return take(states, script.row_of)
 
 
 def _walk(
     semiring: Semiring,
-    picker: Picker,
+    is_fused: bool,
     most_picked: int,
     zero: Array,
     states: Array,
@@ -124,13 +123,21 @@ def _walk(
     rows: Array,
     uniforms: Array | None,
 ) -> Array:
+    picker = (_LoopingPicker if is_fused else Picker)(jnp)
+
     def entries(positions: Array) -> Array:
         return take(buffer, (take(rows, positions), jnp.arange(buffer.shape[1], dtype=rows.dtype)))
 
     def choose(stack: _Stack, states: Array, index: Array, place: Array) -> Array:
         given, strides, offsets, count, picks = (at(array, place) for array in stack)
-        known = [at(states, row) for row in given]
-        moves = (sum(step * own for step, own in zip(side, known, strict=True)) for side in strides)
+
+        def move(k: Array, moves: list[Array]) -> list[Array]:
+            state = at(states, at(given, k))
+            return [total + at(side, k) * state for total, side in zip(moves, strides, strict=True)]
+
+        # Skipping the padding pays on a CPU. A GPU would wait for the host to count the turns.
+        length = sum((row > 0).astype(np.int32) for row in given) if is_fused else len(given)
+        moves = lax.fori_loop(0, length, move, [jnp.zeros_like(states[0])] * 2, unroll=not is_fused)
         positions = [first[:, None] + move for first, move in zip(offsets, moves, strict=True)]
         is_option = jnp.arange(offsets.shape[1])[:, None] < count
         weights = jnp.where(is_option, weigh(semiring, entries, positions), -np.inf)
