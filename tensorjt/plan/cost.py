@@ -25,7 +25,7 @@ STAGE_SLOWDOWN = 1.5
 """How much slower such a step is than one on a whole batch, which has the cores to itself."""
 BORDER = 30e-9
 """Moving one entry from packed steps to dense ones, and its adjoint back."""
-NARROWING = 0.8
+NARROWING = 0.7
 """The share of a variable's states that a case's evidence typically leaves possible."""
 LARGEST_PACKED = 2**23
 """The entries of the largest step that is searched for zeros."""

@@ -77,3 +77,8 @@ def test_instances_too_wide_for_any_tree_are_refused(shared_data, name):
     net, evidence = competition(shared_data, name)
     with pytest.raises(tjt.TooLargeError, match="widest clique"):
         tjt.compile(net, effort=0).marginals(evidence)
+
+
+def test_munin1_keeps_its_largest_steps_for_narrowing(shared_data):
+    jt = tjt.compile(tjt.load(shared_data / "bnlearn" / "munin1.bif.gz"), backend="jax")
+    assert "NumPy between them" in jt.plan_for().runner
