@@ -64,7 +64,7 @@ def test_asking_changes_no_later_choice():
 
 
 def test_a_loop_of_single_cases_moves_to_faster_runners():
-    net = networks.grid(4)
+    net = networks.grid(6)
     jt, names = tjt.compile(net), {}
     batches = [jt.encoder.encode(some_codes(net, 1, seed)) for seed in range(50)]
     for call in range(5000):
